@@ -1,0 +1,1 @@
+"""The pure planner for what follows the verdict: which package, which lines."""

@@ -1,0 +1,160 @@
+"""Evidence from a noisy number.
+
+Model: value = level of the release + effect of the seed + noise. The effect of a seed is shared between releases,
+which is what pairing seeds exploits; how much of the variance it holds is unknown and is integrated out, as are the
+noise and the levels of the ends. A release most likely sits at the level of an end. Otherwise its level is its own,
+and it is bad if that lies over a third of the way from the good end to the bad one, or beyond.
+"""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bisector.judges.evidence import Evidence, Floats, log_sum
+
+Sample = Sequence[tuple[int, float]]  # (seed, value)
+
+THRESHOLD = 1 / 3
+_OWN_LEVEL = 0.1
+# A run may be a freak, so one run is never worth more than this many nats.
+_MOST_PER_RUN = 4.5
+# Variance between seeds over variance within one, and its prior.
+_SEED_RATIO = np.array([0.0, 1.5, 10.0, 200.0])
+_SEED_PRIOR = np.log([0.5, 0.15, 0.25, 0.1])
+# Squared shifts, in variances, that a real difference between the ends may have.
+_SHIFTS = np.array([1.0, 4.0, 16.0, 64.0, 1024.0])
+_SHIFT_PRIOR = np.log([0.15, 0.25, 0.3, 0.2, 0.1])
+# Fixed, evenly spread normal draws of (good level, bad level, noise): a lattice rule, so results never vary.
+_DRAWS = np.array(
+    [[statistics.NormalDist().inv_cdf((i * step % 47 + 0.5) / 47) for i in range(47)] for step in (1, 13, 28)]
+)
+
+
+@dataclass(frozen=True)
+class _Fit:
+    """Generalised least squares, one row per seed ratio. Columns: the good end, the bad end, then the groups."""
+
+    levels: Floats
+    covariance: Floats  # of the levels, in units of the noise's variance
+    residual: Floats
+    freedom: int
+    weight: Floats  # log prior and determinant terms of the restricted likelihood
+
+    @property
+    def gap(self) -> Floats:
+        return self.levels[:, 1] - self.levels[:, 0]
+
+    @property
+    def gap_variance(self) -> Floats:
+        return self.covariance[:, 0, 0] + self.covariance[:, 1, 1] - 2 * self.covariance[:, 0, 1]
+
+
+def _tamed(samples: Sequence[Sample]) -> Floats:
+    """All values, centred on the good end, with outliers pulled in. NaN counts as far on the bad side."""
+    ends = [[value for _, value in sample if math.isfinite(value)] for sample in samples[:2]]
+    good, bad = (statistics.median(end) for end in ends)
+    spread = 1.5 * statistics.median([abs(v - good) for v in ends[0]] + [abs(v - bad) for v in ends[1]])
+    reach = max(2.5 * spread, abs(bad - good) / 2)
+    values = np.array([value for sample in samples for _, value in sample]) - good
+    finite = np.isfinite(values)
+    reach = reach or float(np.abs(values[finite]).max()) or 1.0
+    values[~finite] = math.inf if bad >= good else -math.inf
+    clipped: Floats = np.clip(values, min(0, bad - good) - reach, max(0, bad - good) + reach)
+    return clipped
+
+
+def _fit(samples: Sequence[Sample], floor: float) -> _Fit:
+    values = _tamed(samples)
+    rows = [row for row, sample in enumerate(samples) for _ in sample]
+    columns = [seed for sample in samples for seed, _ in sample]
+    counts = np.zeros((len(samples), max(columns) + 1))
+    np.add.at(counts, (rows, columns), 1)
+    by_release, by_seed, per_seed = np.bincount(rows, values), np.bincount(columns, values), counts.sum(axis=0)
+
+    shrink = _SEED_RATIO[:, None] / (1 + _SEED_RATIO[:, None] * per_seed)
+    information = np.diag(counts.sum(axis=1)) - (counts * shrink[:, None, :]) @ counts.T
+    score = by_release - (shrink * by_seed) @ counts.T
+    covariance = np.linalg.inv(information)
+    levels = (covariance @ score[:, :, None])[:, :, 0]
+    freedom = max(1, len(values) - len(samples))
+    residual = values @ values - shrink @ by_seed**2 - (levels * score).sum(axis=1)
+    least = max(floor, 1e-4 * float(np.abs(values).max()), 1e-150)
+    determinants = np.log1p(_SEED_RATIO[:, None] * per_seed).sum(axis=1) + np.linalg.slogdet(information)[1]
+    return _Fit(levels, covariance, np.maximum(residual, freedom * least**2), freedom, _SEED_PRIOR - determinants / 2)
+
+
+@dataclass(frozen=True)
+class Shift:
+    """From the good end to the bad. `evidence` is a Bayes factor, so it may be watched after every run."""
+
+    size: float
+    error: float
+    spread: float
+    evidence: float
+
+
+def shift(good: Sample, bad: Sample, floor: float = 0.0) -> Shift:
+    fit = _fit([good, bad], floor)
+    explained = fit.gap**2 / fit.gap_variance
+    prior = 1 + _SHIFTS[:, None] * (1 + _SEED_RATIO) / fit.gap_variance
+    base = fit.weight - np.log(fit.gap_variance) / 2
+    power = (fit.freedom + 1) / 2
+    same = base - power * np.log(fit.residual + explained)
+    differ = _SHIFT_PRIOR[:, None] + base - np.log(prior) / 2 - power * np.log(fit.residual + explained / prior)
+    best = int(np.argmax(fit.weight - fit.freedom / 2 * np.log(fit.residual)))
+    noise = fit.residual[best] / fit.freedom
+    return Shift(
+        size=float(fit.gap[best]),
+        error=math.sqrt(noise * fit.gap_variance[best]),
+        spread=math.sqrt(noise * (1 + _SEED_RATIO[best])),
+        evidence=math.exp(min(700.0, float(log_sum(differ.ravel()) - log_sum(same)))),
+    )
+
+
+def weigh(good: Sample, bad: Sample, groups: Sequence[Sample], floor: float = 0.0) -> Evidence:
+    fit = _fit([good, bad, *groups], floor)
+    # Importance sampling; arrays are (seed ratio, draw, group).
+    log_scale = _DRAWS[2] * 1.2 / math.sqrt(2 * fit.freedom) + 0.5 / fit.freedom
+    noise = np.sqrt(fit.residual / fit.freedom)[:, None] * np.exp(log_scale)
+    weight = fit.weight[:, None] - fit.freedom * (np.log(noise) + np.exp(-2 * log_scale) / 2) + _DRAWS[2] ** 2 / 2
+    end_error = noise * np.sqrt(fit.gap_variance / 2)[:, None]
+    low = (fit.levels[:, :1] + end_error * _DRAWS[0])[:, :, None]
+    high = (fit.levels[:, 1:2] + end_error * _DRAWS[1])[:, :, None]
+
+    # A group's variance about the ends, less the part that the draws of the ends already hold.
+    cov = fit.covariance
+    variance = cov.diagonal(axis1=1, axis2=2)[:, 2:] - cov[:, 0, 2:] - cov[:, 1, 2:] + cov[:, :1, 1]
+    runs = np.array([len(group) for group in groups], dtype=float)
+    error = noise[:, :, None] * np.sqrt(np.maximum(variance, 1 / runs))[:, None, :]
+    level = fit.levels[:, None, 2:]
+
+    gap = (np.abs(fit.gap)[:, None] + noise)[:, :, None]
+    elsewhere = _OWN_LEVEL / (math.pi * gap * (1 + ((level - (low + high) / 2) / gap) ** 2))
+    past = np.sign(fit.gap)[:, None, None] * (level - low - THRESHOLD * (high - low)) / error
+    most = np.minimum(_MOST_PER_RUN * runs, 200)
+    beyond = np.exp(np.clip(1.7 * past, -most, most))
+    peak = (1 - _OWN_LEVEL) / (math.sqrt(2 * math.pi) * error)
+    if_good = np.log(peak * np.exp(-(((level - low) / error) ** 2) / 2) + 2 * elsewhere / (1 + beyond))
+    if_bad = np.log(peak * np.exp(-(((level - high) / error) ** 2) / 2) + 2 * elsewhere / (1 + 1 / beyond))
+
+    best = int(np.argmax(weight.max(axis=1)))
+    separation = abs(fit.gap[best]) / math.sqrt(fit.residual[best] / fit.freedom)
+    misread = max(0.01, statistics.NormalDist().cdf(-separation / 2))
+    shape = (weight.size, len(groups))
+    return Evidence(
+        weight.ravel(),
+        np.maximum(if_good, if_bad - most).reshape(shape),
+        np.maximum(if_bad, if_good - most).reshape(shape),
+        looks_bad=(misread, 1 - misread),
+        exact=False,
+        confirmations=(2, 2),
+    )
+
+
+def certain(verdicts: Sequence[bool]) -> Evidence:
+    """Evidence from a deterministic script, where one run says whether a release is bad."""
+    bad = np.array([verdicts], dtype=float)
+    return Evidence(np.zeros(1), -20 * bad, -20 * (1 - bad), (0.0, 1.0), exact=True, confirmations=(1, 1))

@@ -1,0 +1,1 @@
+"""Reading curves from a script's output and files."""

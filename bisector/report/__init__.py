@@ -1,0 +1,1 @@
+"""What a bisection looks like to a reader."""

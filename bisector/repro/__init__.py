@@ -1,0 +1,1 @@
+"""Reading a repro in the forms that people have it."""

@@ -1,0 +1,1 @@
+"""The pure planner: observations in, next trials or a verdict out."""

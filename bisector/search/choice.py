@@ -1,0 +1,80 @@
+"""Which releases to run next: those that tell the most per second."""
+
+import math
+import statistics
+from collections.abc import Collection
+
+import numpy as np
+
+from bisector.judges.evidence import Floats
+from bisector.search.belief import Belief
+
+_BYTES_PER_SECOND = 40e6
+
+
+def _costs(belief: Belief, built: Collection[str]) -> Floats:
+    """Expected seconds for one usable run of each release."""
+    runs = [run for usable in belief.usable.values() for run in usable]
+    seconds = statistics.median(run.seconds for run in runs) + 0.01
+    build = min((run.build_seconds for run in runs if run.build_seconds > 0.5), default=0.0)
+    costs = np.array([seconds + build + release.size / _BYTES_PER_SECOND for release in belief.releases])
+    costs[[*belief.usable, *(i for i, version in enumerate(belief.versions) if version in built)]] = seconds
+    if belief.untestable:
+        # Broken releases come in stretches.
+        distance = np.abs(np.arange(belief.last + 1)[:, None] - [*belief.untestable]).min(axis=1)
+        risk = 0.75 ** np.maximum(distance, 1)
+        risk[[*belief.usable]] = 0
+        costs /= 1 - risk
+    return costs
+
+
+def halve(belief: Belief, low: int, high: int, count: int, built: Collection[str]) -> list[int]:
+    """Plain bisection of the releases between two that were run; with several slots, an even split."""
+    busy = {trial.release for trial in belief.history.running}
+    inside = [i for i in range(low + 1, high) if i not in belief.untestable]
+    if busy or count > 1:
+        cuts = [-1, len(inside), *(n for n, i in enumerate(inside) if belief.versions[i] in busy)]
+        chosen = []
+        for _ in range(count):
+            cuts.sort()
+            width, start = max((b - a, a) for a, b in zip(cuts, cuts[1:], strict=False))
+            if width > 1:
+                cuts.append(start + width // 2)
+                chosen.append(inside[cuts[-1]])
+        return chosen
+    if not inside:
+        return []
+    # Any split that leaves at most this many on each side needs no more steps than the exact middle.
+    gaps = len(inside) + 1
+    most = 2 ** (math.ceil(math.log2(gaps)) - 1) if not belief.untestable else math.ceil(0.8 * gaps)
+    costs = _costs(belief, built)
+    splits = [(n, i) for n, i in enumerate(inside, start=1) if max(n, gaps - n) <= most]
+    return [max(splits, key=lambda split: float(_entropy(split[0] / gaps)) / costs[split[1]])[1]]
+
+
+def _entropy(chance: Floats | float) -> Floats:
+    p = np.clip(chance, 1e-12, 1 - 1e-12)
+    entropy: Floats = -p * np.log(p) - (1 - p) * np.log(1 - p)
+    return entropy
+
+
+def informative(belief: Belief, count: int, built: Collection[str]) -> list[int]:
+    """The best releases to run when single runs can mislead."""
+    new = np.cumsum(belief.chances)
+    if_old, if_new = belief.looks_bad
+    gain = _entropy(new * if_new + (1 - new) * if_old) - new * _entropy(if_new) - (1 - new) * _entropy(if_old)
+    gain[[0, belief.last, *belief.untestable]] = -1
+    if gain.max() <= 0:
+        return []
+    busy = [i for trial in belief.history.running for i, version in enumerate(belief.versions) if version == trial.release]
+    if count == 1 and not busy:
+        # A build is paid once and a noisy search comes back to it, so cost only chooses among good candidates.
+        return [int(np.argmax(np.where(gain >= gain.max() / 2, gain / _costs(belief, built), -1)))]
+
+    # Several at once: cut the belief into equal shares, and leave out the cuts that are being run already.
+    slots = count + len(busy)
+    candidates = np.flatnonzero(gain >= gain.max() / 20)
+    cuts = [int(candidates[np.argmin(np.abs(new[candidates] - (n + 0.5) / slots))]) for n in range(slots)]
+    for index in busy:
+        cuts.remove(min(cuts, key=lambda cut: abs(cut - index)))
+    return cuts

@@ -1,0 +1,78 @@
+"""Verdicts in words."""
+
+from collections.abc import Sequence
+
+from bisector.judges import ends
+from bisector.judges.crash import CrashJudge, advice
+from bisector.judges.evidence import Runs
+from bisector.search.audit import unaudited
+from bisector.search.belief import Belief, Window
+from bisector.verdict import Change, Verdict
+
+
+def why_untestable(runs: Runs, metric: str | None) -> str:
+    for run in runs:
+        if run.failure:
+            return run.failure.message if run.status != "failed" else str(run.failure)
+    return f"did not report {metric}"
+
+
+def _listed(versions: Sequence[str]) -> str:
+    if len(versions) > 4:
+        return f"the {len(versions)} releases from {versions[0]} to {versions[-1]}"
+    return " and ".join(filter(None, [", ".join(versions[:-1]), versions[-1]]))
+
+
+def _notes(belief: Belief, window: Window) -> list[str]:
+    spec, judge, history = belief.history.spec, belief.judge, belief.history
+    notes = list(judge.notes)
+    if skipped := unaudited(belief, window.before):
+        notes.append(
+            f"Earlier releases that were not run are inferred to be like {belief.versions[0]} "
+            f"({len(skipped)} of them); --all runs every release."
+        )
+    if flipped := [belief.versions[i] for i, odds in belief.odds.items() if i > window.first and odds < -1.5]:
+        notes.append(f"It changes back later in the range, on {_listed(flipped)}; --all lists every change.")
+    if isinstance(judge, CrashJudge):
+        variants = dict.fromkeys(r.failure.message for rs in belief.usable.values() for r in rs if r.failure)
+        if len(variants) > 1:
+            notes.append("These messages count as one failure: " + " | ".join(list(variants)[:6]))
+        if hint := advice(judge.signature):
+            notes.append(hint)
+    good, bad = (belief.versions[0], belief.versions[-1])[:: -1 if spec.finds_fix else 1]
+    if ends.direction(spec, judge, history.end(good), history.end(bad)) == "better":
+        notes.append(f"The ends may be swapped: {bad}, given as bad, looks better than {good}.")
+    return notes
+
+
+def conclude(belief: Belief, window: Window, *, out_of_runs: bool = False, changes: Sequence[Change] = ()) -> Verdict:
+    spec, judge = belief.history.spec, belief.judge
+    before, first = belief.versions[window.before], belief.versions[window.first]
+    suspects = tuple(belief.versions[window.before + 1 : window.first + 1])
+    old, new = (judge.describe(belief.usable[index]) for index in (window.before, window.first))
+    role = "fixed" if spec.finds_fix else "bad"
+    if len(suspects) == 1:
+        message = f"{spec.package} {first} is the first {role} release: it {new}, while {before} {old}"
+        if getattr(judge, "deterministic", False):
+            message += " (one deterministic run a release)"
+    else:
+        reason = why_untestable(belief.history.full[suspects[0]], judge.metric)
+        cause = (
+            f"the budget of {spec.max_runs} runs ended before that could be narrowed (raise --max-runs)"
+            if out_of_runs
+            else f"{_listed(suspects[:-1])} cannot be tested ({reason})"
+        )
+        message = (
+            f"The first {role} release of {spec.package} comes after {before}, which {old}, and by {first}, "
+            f"which {new}; {cause}"
+        )
+    return Verdict(
+        "found" if len(suspects) == 1 else "range",
+        message + ".",
+        before,
+        first,
+        suspects,
+        confidence=round(min(window.chance, 0.9999), 4),
+        notes=tuple(_notes(belief, window)),
+        changes=tuple(changes),
+    )

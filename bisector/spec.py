@@ -1,0 +1,146 @@
+"""The question that a bisection answers."""
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import InvalidName, canonicalize_name
+from packaging.version import InvalidVersion, Version
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from bisector.errors import InputError
+
+MAX_RELEASES = 1000
+MAX_RUNS = 5000
+
+_ALIASES = {"pytorch": "torch", "sklearn": "scikit-learn", "pytorchlightning": "pytorch-lightning"}
+# These would change what is loaded or what the probe reports.
+_RESERVED_VARIABLES = re.compile(r"BISECTOR_\w*|PYTHON(PATH|HOME)|PATH|HOME|LD_\w*|CUDA_VISIBLE_DEVICES")
+
+
+def package_name(typed: str) -> str:
+    try:
+        name: str = canonicalize_name("-".join(typed.split()), validate=True)
+    except InvalidName:
+        raise ValueError(f"{typed!r} is not a package name") from None
+    return _ALIASES.get(name, name)
+
+
+def version_name(typed: str) -> str:
+    try:
+        return Version(typed.strip().lstrip("=")).public
+    except InvalidVersion:
+        raise ValueError(f"{typed!r} is not a version such as 1.5.0") from None
+
+
+def requirement(typed: str) -> str:
+    """A name with a specifier. Options, URLs and paths would let a caller choose where code comes from."""
+    try:
+        parsed = Requirement(typed.strip())
+    except InvalidRequirement:
+        parsed = None
+    if parsed is None or parsed.url or not typed.isprintable() or re.search(r"\.(whl|zip|gz|tgz|bz2)$", parsed.name):
+        raise ValueError(f"{typed!r} is not a name with an optional specifier, such as 'numpy<2' (no URL or path)")
+    parsed.name = package_name(parsed.name)
+    return str(parsed)
+
+
+def plain_text(text: str) -> str:
+    if re.search(r"[\x00\ud800-\udfff]", text):
+        raise ValueError("text must be valid Unicode with no NUL character")
+    return text
+
+
+def _variables(variables: dict[str, str]) -> dict[str, str]:
+    for name in variables:
+        if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+            raise ValueError(f"{name!r} is not the name of a variable")
+        if _RESERVED_VARIABLES.fullmatch(name):
+            raise ValueError(f"{name} is set by the sandbox and cannot be changed")
+    return variables
+
+
+def _python(typed: str) -> str:
+    found = re.fullmatch(r"(?:python)?\s*(3\.(\d{1,2}))(\.\d+)?", typed.strip().lower(), re.ASCII)
+    if not found or int(found[2]) < 6:
+        raise ValueError(f"{typed!r} is not a Python version from 3.6 on, such as 3.8")
+    return found[1]
+
+
+Text = Annotated[str, Field(max_length=2000), AfterValidator(plain_text)]
+PackageName = Annotated[str, Field(max_length=200), AfterValidator(package_name)]
+VersionName = Annotated[str, Field(max_length=100), AfterValidator(version_name)]
+JudgeName = Literal["auto", "crash", "metric", "change", "time", "memory"]
+
+
+class Options(BaseModel):
+    """What a user may say. The ends and the package may be left for intake to fill."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", populate_by_name=True, allow_inf_nan=False)
+
+    package: PackageName | None = None
+    good: VersionName | None = None
+    bad: VersionName | None = None
+    requirements: tuple[Annotated[Text, AfterValidator(requirement)], ...] = Field((), alias="with", max_length=300)
+    command: Text | None = None
+    metric: Text | None = None
+    better: Literal["lower", "higher"] | None = None
+    judge: JudgeName = "auto"
+    min_effect: float = Field(0.02, ge=0, le=1)
+    confidence: float = Field(0.95, ge=0.5, le=0.9999)
+    max_runs: int = Field(300, ge=2, le=MAX_RUNS)
+    audit: float | None = Field(None, ge=0)
+    timeout: float = Field(3600, gt=0, le=7 * 86400)
+    memory: float | None = Field(None, gt=0, le=100_000, description="Memory cap of a trial, in GB")
+    python: Annotated[str, AfterValidator(_python)] | None = None
+    dependencies: Literal["dated", "latest"] = "dated"
+    pre: bool = False
+    nightly: bool = False
+    device: Literal["cpu", "gpu"] = "cpu"
+    gpus: int = Field(0, ge=0, le=16)
+    data: tuple[Text, ...] = Field((), max_length=50)
+    env: Annotated[dict[Text, Text], Field(max_length=100), AfterValidator(_variables)] = {}
+    network: bool = False
+    explain: bool = True
+    explain_runs: int = Field(60, ge=1, le=MAX_RUNS)
+    shortcuts: bool = True
+    all: bool = False
+    fresh: bool = False
+
+    @model_validator(mode="after")
+    def _cards_imply_the_device(self) -> "Options":
+        if self.gpus or self.device == "gpu":
+            self.__dict__.update(device="gpu", gpus=self.gpus or 1)
+        return self
+
+
+class Spec(Options):
+    """Options checked against the index. `good` is None while the search has to find a good release."""
+
+    package: PackageName
+    bad: VersionName
+    imports: tuple[str, ...] = ()
+    ends_only: bool = False
+
+    @property
+    def finds_fix(self) -> bool:
+        return self.good is not None and Version(self.good) > Version(self.bad)
+
+    @property
+    def measures_cost(self) -> bool:
+        """Time and memory depend on what else the node does, so such trials run alone and are never reused."""
+        return self.judge in ("time", "memory")
+
+    @property
+    def varies_seed(self) -> bool:
+        return self.judge in ("auto", "crash", "metric")
+
+
+def parse_options(values: Mapping[str, Any]) -> Options:
+    try:
+        return Options.model_validate(values)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        field = str(problem["loc"][0]).replace("requirements", "with")
+        raise InputError(f"{field}: {problem['msg'].removeprefix('Value error, ')}.", field) from None

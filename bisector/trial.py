@@ -1,0 +1,162 @@
+"""Trials and what they give. Plain frozen records, shared by the planner, the store and the workers."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+Purpose = Literal["ends", "search", "confirm", "audit", "explain"]
+Side = Literal["old", "new"]
+
+WHOLE_FILE = -1
+# The steps at which a curve is sampled for the planner: dense at the start, where curves part.
+SKETCH_STEPS = tuple(sorted({round(1.35**power) - 1 for power in range(55)}))
+
+
+@dataclass(frozen=True)
+class Recipe:
+    python: str
+    pins: tuple[str, ...]
+    torch_build: str = ""
+    repairs: tuple[str, ...] = field(default=(), compare=False)
+    cutoff: str = field(default="", compare=False)
+
+    @property
+    def versions(self) -> dict[str, str]:
+        return dict(pin.split("==", 1) for pin in self.pins)
+
+
+@dataclass(frozen=True)
+class Overlay:
+    """Files or hunks of one package, taken from the donor's environment. A change is (path, hunk number)."""
+
+    donor: Recipe
+    package: str
+    changes: tuple[tuple[str, int], ...]
+    reverts: bool
+
+
+@dataclass(frozen=True)
+class Guide:
+    """How a curve starts at each end, at SKETCH_STEPS. A trial that follows one of them is stopped there."""
+
+    metric: str
+    old: tuple[float, ...]
+    new: tuple[float, ...]
+
+    def followed_by(self, sketch: tuple[float, ...]) -> Side | None:
+        if len(sketch) < len(self.old):
+            return None
+        tolerance = 0.05 * max(abs(a - b) for a, b in zip(self.old, self.new, strict=True))
+        sides: dict[Side, tuple[float, ...]] = {"old": self.old, "new": self.new}
+        for side, points in sides.items():
+            if all(abs(a - b) <= tolerance for a, b in zip(points, sketch, strict=False)):
+                return side
+        return None
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A request to run the repro once. With no recipe, the worker resolves the release's own."""
+
+    release: str
+    seed: int = 0
+    repetition: int = 0
+    purpose: Purpose = field(default="search", compare=False)
+    recipe: Recipe | None = None
+    overlay: Overlay | None = None
+    guide: Guide | None = None
+    trace: bool = False
+
+
+@dataclass(frozen=True)
+class Failure:
+    """`kind` is an exception's type, a signal's name, "exit N", "time-out", "memory cap" or "build"."""
+
+    kind: str
+    message: str = ""
+    frame: str = ""
+
+    def __str__(self) -> str:
+        text = f"{self.kind}: {self.message}" if self.message else self.kind
+        return f"{text} (at {self.frame})" if self.frame else text
+
+
+@dataclass(frozen=True)
+class Series:
+    """What the planner knows of one curve. `tail` is the mean of its last quarter."""
+
+    tail: float
+    count: int = 1
+    digest: str = ""
+    sketch: tuple[float, ...] = ()
+    source: str = "printed"
+
+
+@dataclass(frozen=True)
+class Observation:
+    """`skipped` is exit 125 or an unusable device; `short` is a trial stopped by its guide."""
+
+    trial: Trial
+    status: Literal["passed", "failed", "skipped", "unbuildable", "short"]
+    failure: Failure | None = None
+    series: dict[str, Series] = field(default_factory=dict)
+    seconds: float = 0.0
+    build_seconds: float = 0.0
+    memory: int = 0
+    output_digest: str = ""
+    followed: Side | None = None
+    executed: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    recipe: Recipe | None = None
+    sandbox: str = ""
+    reused: bool = False
+
+    @property
+    def spent_a_run(self) -> bool:
+        return not self.reused and self.status != "unbuildable"
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """Work for a node that is not a run. It is a leased row like a trial, which keeps the planners free of I/O."""
+
+    kind: Literal["setup", "releases", "diff"]
+    package: str = ""
+    old: Recipe | None = None
+    new: Recipe | None = None
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What every environment of a bisection shares. With no Python, each release gets its own."""
+
+    python: str | None = None
+    torch_build: str = ""
+
+
+@dataclass(frozen=True)
+class Hunk:
+    """`text` is unified-diff text. The scopes are first lines of the functions that it touches; 0 is the module."""
+
+    text: str
+    old_scopes: tuple[int, ...]
+    new_scopes: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Difference:
+    """How two installed versions of a package differ."""
+
+    files: dict[str, tuple[Hunk, ...]]
+    compiled: bool
+    repository: str = ""
+    added: tuple[str, ...] = ()
+    removed: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Answer:
+    """The result of a lookup: the field of its kind is set, or none if it could not be had."""
+
+    lookup: Lookup
+    setup: Setup | None = None
+    releases: tuple[str, ...] | None = None
+    difference: Difference | None = None

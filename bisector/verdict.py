@@ -1,0 +1,75 @@
+"""Answers: the verdict on releases, and the culprit behind it."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+Outcome = Literal["found", "range", "no_difference", "inconclusive", "error"]
+Status = Literal["good", "bad", "unclear", "untestable"]
+
+
+@dataclass(frozen=True)
+class Change:
+    kind: Literal["break", "fix"]
+    before: str
+    first: str
+    suspects: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`fault` tells the two kinds of error apart; `ends` is how the ends compare when that is all that was asked."""
+
+    outcome: Outcome
+    message: str
+    before: str | None = None
+    first: str | None = None
+    suspects: tuple[str, ...] = ()
+    confidence: float | None = None
+    notes: tuple[str, ...] = ()
+    changes: tuple[Change, ...] = ()
+    fault: Literal["input", "machine"] | None = None
+    ends: Literal["same", "worse", "better", "changed"] | None = None
+
+
+@dataclass(frozen=True)
+class Mark:
+    """What the runs of one release say. `short` means that they were all stopped early."""
+
+    status: Status
+    detail: str
+    runs: int
+    short: bool = False
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The search as it stands: marks of the releases that were run, and each release's chance of being first."""
+
+    marks: dict[str, Mark] = field(default_factory=dict)
+    chances: dict[str, float] = field(default_factory=dict)
+    judge: str | None = None
+    metric: str | None = None
+    good: str | None = None
+
+
+@dataclass(frozen=True)
+class Culprit:
+    """`confirmed` holds "applied" if the patch brings the new behaviour, and "reverted" if undoing it removes it."""
+
+    package: str
+    before: str
+    first: str
+    files: tuple[str, ...] = ()
+    patch: str = ""
+    narrowed: Literal["package", "files", "hunks", "compiled"] = "package"
+    confirmed: tuple[Literal["applied", "reverted"], ...] = ()
+    together_with: tuple[str, ...] = ()
+    suspects: tuple[str, ...] = ()
+    constraint: str = ""
+    compare_url: str = ""
+
+
+@dataclass(frozen=True)
+class Explanation:
+    culprit: Culprit | None
+    message: str

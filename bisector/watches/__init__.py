@@ -1,0 +1,1 @@
+"""Saved repros that are run on each new release."""

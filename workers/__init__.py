@@ -1,0 +1,1 @@
+"""Everything that builds environments and runs trials."""
