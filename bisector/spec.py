@@ -46,6 +46,11 @@ def requirement(typed: str) -> str:
     return str(parsed)
 
 
+def metric_name(typed: str) -> str:
+    """Scripts and people write `Train Loss` and `train_loss` for the same thing."""
+    return "_".join(typed.lower().split())
+
+
 def plain_text(text: str) -> str:
     if re.search(r"[\x00\ud800-\udfff]", text):
         raise ValueError("text must be valid Unicode with no NUL character")
@@ -84,7 +89,7 @@ class Options(BaseModel):
     bad: VersionName | None = None
     requirements: tuple[Annotated[Text, AfterValidator(requirement)], ...] = Field((), alias="with", max_length=300)
     command: Text | None = None
-    metric: Text | None = None
+    metric: Annotated[Text, AfterValidator(metric_name)] | None = None
     better: Literal["lower", "higher"] | None = None
     judge: JudgeName = "auto"
     min_effect: float = Field(0.02, ge=0, le=1)

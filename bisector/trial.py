@@ -93,7 +93,11 @@ class Series:
 
 @dataclass(frozen=True)
 class Observation:
-    """`skipped` is exit 125 or an unusable device; `short` is a trial stopped by its guide."""
+    """`skipped` is exit 125 or an unusable device; `short` is a trial stopped by its guide.
+
+    `executed` holds, for a traced trial, the first lines of the functions called in each file: 0 for the module
+    itself, and negated for calls made only while importing.
+    """
 
     trial: Trial
     status: Literal["passed", "failed", "skipped", "unbuildable", "short"]
@@ -122,6 +126,7 @@ class Lookup:
     package: str = ""
     old: Recipe | None = None
     new: Recipe | None = None
+    paths: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -130,6 +135,7 @@ class Setup:
 
     python: str | None = None
     torch_build: str = ""
+    data_digest: str = ""
 
 
 @dataclass(frozen=True)
@@ -147,9 +153,6 @@ class Difference:
 
     files: dict[str, tuple[Hunk, ...]]
     compiled: bool
-    repository: str = ""
-    added: tuple[str, ...] = ()
-    removed: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

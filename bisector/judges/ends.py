@@ -65,6 +65,8 @@ def _good_end_fails(good: End, bad: End) -> Comparison:
         )
         return Verdict("inconclusive", message.strip(), ends="better")
     if same_failure(failure, other):
+        if failure.kind == "ModuleNotFoundError" and advice(failure):
+            return Verdict("error", f"Both ends fail with {failure}. {advice(failure)}", fault="input")
         return same(
             f"Both ends are bad: {good.release} and {bad.release} fail with {failure}. "
             + (advice(failure) or "Try another --good, or leave it out to search for one.")
@@ -124,5 +126,3 @@ def direction(spec: Spec, judge: Judge, good: End, bad: End) -> Literal["worse",
         return "changed"
     start, end = (judge.typical([run for run in side.runs if judge.usable(run)]) for side in (good, bad))
     return "better" if (end < start) == (better == "lower") else "worse"
-
-

@@ -30,21 +30,26 @@ def compare_numbers(spec: Spec, good: End, bad: End) -> Comparison:
         )
         return _compare_levels(spec, judge, good, bad, 1)
 
-    # The script's own word on quality comes before a loss that was captured for it.
-    source = {name: series.source for run in good.passed for name, series in run.series.items()}
     names = [spec.metric] if spec.metric else [name for name in names if not is_cost(name)]
-    names.sort(key=lambda name: (source[name] == "backward", better_by_name(name) is None, name))
+    names.sort(key=lambda name: (better_by_name(name) is None, name))
+    # The script's own word on quality comes before a loss that was captured for it.
+    captured = {name for run in good.passed for name, series in run.series.items() if series.source == "backward"}
+    tiers = [[name for name in names if (name in captured) == late] for late in (False, True)]
     if spec.judge == "change":
-        return _compare_exactly(spec, names, good, bad)
-    if not names:
+        return _compare_exactly(spec, tiers[0] + tiers[1], good, bad)
+    verdicts = []
+    for tier in tiers:
+        results = [_compare_series(spec, name, good, bad, len(tier)) for name in tier]
+        for result in results:
+            if isinstance(result, MetricJudge):
+                chosen = (f"Judged by {result.metric}, chosen among {len(names)} series; --metric picks another.",)
+                return result if spec.metric else replace(result, notes=result.notes + chosen)
+        if any(isinstance(result, More) for result in results):
+            return more(good, bad)
+        verdicts += results
+    if not verdicts:
         return cannot_tell("the repro reports no metric on both ends. Print one as `loss=0.3`, or assert on it.")
-
-    results = [_compare_series(spec, name, good, bad, len(names)) for name in names]
-    for result in results:
-        if isinstance(result, MetricJudge):
-            chosen = (f"Judged by {result.metric}, chosen among {len(names)} series; --metric picks another.",)
-            return replace(result, notes=result.notes + chosen) if len(names) > 1 else result
-    return next((result for result in results if isinstance(result, More)), results[0])
+    return next((v for v in verdicts if isinstance(v, Verdict) and v.outcome == "inconclusive"), verdicts[0])
 
 
 def _missing(metric: str, good: End, bad: End, on_good: list[str], on_bad: list[str]) -> Verdict:
@@ -120,7 +125,9 @@ def _compare_levels(spec: Spec, judge: MetricJudge, good: End, bad: End, choices
     if math.isnan(start) or math.isnan(end):
         return cannot_tell(f"{judge.metric} is not a finite number on both ends.")
     shift = levels.shift(judge.sample(a), judge.sample(b), judge.floor)
-    least = -math.log1p(-min(spec.min_effect, 0.99)) if judge.logarithmic else spec.min_effect * max(abs(start), abs(end))
+    least = (
+        -math.log1p(-min(spec.min_effect, 0.99)) if judge.logarithmic else spec.min_effect * max(abs(start), abs(end))
+    )
     if shift.evidence >= choices / (1 - spec.confidence) and abs(shift.size) >= least:
         return judge
 

@@ -49,7 +49,11 @@ class Belief:
         self.confirmations = evidence.confirmations[::sign]
         self.looks_bad = evidence.looks_bad[::sign]
         # Log-odds of being new, on a release's own runs.
-        self.odds = {0: -math.inf, **dict(zip(inner, (sign * evidence.odds).tolist(), strict=True)), self.last: math.inf}
+        self.odds = {
+            0: -math.inf,
+            **dict(zip(inner, (sign * evidence.odds).tolist(), strict=True)),
+            self.last: math.inf,
+        }
         # Any of the releases could cross the bar by luck, so it rises with their number.
         self.bar = math.log(len(releases) / (1 - spec.confidence))
         self.horizon = min(i for i, odds in self.odds.items() if odds > 0 and (self.exact or self.confirmed(i)))

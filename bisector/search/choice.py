@@ -66,7 +66,9 @@ def informative(belief: Belief, count: int, built: Collection[str]) -> list[int]
     gain[[0, belief.last, *belief.untestable]] = -1
     if gain.max() <= 0:
         return []
-    busy = [i for trial in belief.history.running for i, version in enumerate(belief.versions) if version == trial.release]
+    busy = [
+        i for trial in belief.history.running for i, version in enumerate(belief.versions) if version == trial.release
+    ]
     if count == 1 and not busy:
         # A build is paid once and a noisy search comes back to it, so cost only chooses among good candidates.
         return [int(np.argmax(np.where(gain >= gain.max() / 2, gain / _costs(belief, built), -1)))]

@@ -106,7 +106,9 @@ def _search(belief: Belief, window: Window, count: int, built: Collection[str]) 
     sure = window.chance >= 1 - _ERROR_SHARE * (1 - history.spec.confidence)
     guide = shortcut.trusted_guide(belief)
     if guide or belief.exact:
-        low, high = shortcut.bracket(belief) if guide else (max(i for i in belief.odds if i < belief.horizon), belief.horizon)
+        low, high = (
+            shortcut.bracket(belief) if guide else (max(i for i in belief.odds if i < belief.horizon), belief.horizon)
+        )
         if any(i not in belief.untestable for i in range(low + 1, high)):
             return _Wish(choice.halve(belief, low, high, count, built), "search", guide)
         if unsettled := [i for i in (low, high) if guide and not belief.confirmed(i) and belief.runs(i) < 4]:
@@ -114,7 +116,9 @@ def _search(belief: Belief, window: Window, count: int, built: Collection[str]) 
                 return _Wish(_spread(belief, unsettled, count), "confirm")
 
     neighbours = (window.before, window.first)
-    missing = [i for i, needed in zip(neighbours, belief.confirmations, strict=True) for _ in range(needed - belief.runs(i))]
+    missing = [
+        i for i, needed in zip(neighbours, belief.confirmations, strict=True) for _ in range(needed - belief.runs(i))
+    ]
     if missing and (sure or belief.exact):
         for trial in history.running:
             if (index := versions.index(trial.release) if trial.release in versions else -1) in missing:
@@ -171,7 +175,9 @@ def _stale(belief: Belief) -> list[Trial]:
     return [
         trial
         for trial in belief.history.running
-        if trial.purpose == "search" and trial.release not in kept and not 1e-3 < chances.get(trial.release, 0) < 1 - 1e-3
+        if trial.purpose == "search"
+        and trial.release not in kept
+        and not 1e-3 < chances.get(trial.release, 0) < 1 - 1e-3
     ]
 
 
@@ -182,4 +188,8 @@ def _upcoming(belief: Belief, wish: _Wish, free: int) -> list[str]:
         likely = [int(belief.chances.cumsum().searchsorted(share)) for share in (0.25, 0.75)]
     else:
         likely = []
-    return [belief.versions[i] for i in likely if i not in belief.usable and i not in (*belief.untestable, *wish.indices[:1])]
+    return [
+        belief.versions[i]
+        for i in likely
+        if i not in belief.usable and i not in (*belief.untestable, *wish.indices[:1])
+    ]

@@ -1,0 +1,55 @@
+"""Every real case in examples/cases, through the CLI, against its measured answer."""
+
+import argparse
+import json
+import subprocess
+import sys
+import time
+import tomllib
+from pathlib import Path
+from typing import Any
+
+CASES = Path(__file__).parent.parent / "examples" / "cases"
+
+
+def arguments(folder: Path) -> list[str]:
+    """The question alone. A notebook gets no --with: its requirements have to be found."""
+    case = tomllib.loads((folder / "case.toml").read_text())
+    repro = next(folder.glob("repro.*"))
+    words = [str(repro), *(f"--{name}={case[name]}" for name in ("package", "good", "bad", "metric") if name in case)]
+    words += [f"--with={requirement}" for requirement in case["with"] if repro.suffix == ".py"]
+    return words + [f"--judge={case['kind']}"] * (case["kind"] in ("time", "memory", "change"))
+
+
+def bisect(*words: str) -> tuple[dict[str, Any], float]:
+    started = time.monotonic()
+    done = subprocess.run([sys.executable, "-m", "cli", "run", *words, "--json"], capture_output=True, text=True)
+    if not done.stdout:
+        raise RuntimeError(done.stderr)
+    return json.loads(done.stdout), time.monotonic() - started
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, epilog="Other options are passed to `bisector run`.")
+    parser.add_argument("--only", nargs="+", default=[""], help="parts of the names of cases to run")
+    parser.add_argument("--explain", action="store_true", help="also look for the culprit, and check its package")
+    chosen, extra = parser.parse_known_args()
+    print("| case | expected | answer | runs | environments | seconds | culprit |\n" + "|---" * 7 + "|")
+    wrong = 0
+    for folder in dict.fromkeys(
+        path for part in chosen.only for path in sorted(CASES.glob(f"*{part}*".replace("**", "*")))
+    ):
+        case = tomllib.loads((folder / "case.toml").read_text())
+        result, seconds = bisect(*arguments(folder), *extra, *["--no-explain"] * (not chosen.explain))
+        expected, culprit = case.get("suspects", [case["expect"]]), result["culprit"] or {}
+        right = result["suspects"] == expected and culprit.get("package", case["culprit"]) == case["culprit"]
+        wrong += not right
+        answer = ", ".join(result["suspects"]) + ("" if right else f" WRONG: {result['message']}")
+        blamed = " ".join([culprit.get("package", ""), culprit.get("first", ""), *culprit.get("files", [])])
+        cells = [folder.name, ", ".join(expected), answer, result["runs"] + result["reused"], result["environments"]]
+        print("|", " | ".join(map(str, [*cells, round(seconds), blamed.strip()])), "|", flush=True)
+    return int(bool(wrong))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

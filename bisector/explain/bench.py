@@ -1,0 +1,97 @@
+"""Telling whether a mixture of the two boundary environments behaves like the old one or the new one.
+
+The explanation is written as straight-line code that asks for results. A result that is not stored yet raises
+NeedError; once it is stored, the code is replayed from the start.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from bisector.judges.evidence import Judge
+from bisector.search.history import History, nth_run
+from bisector.search.shortcut import learn_guide
+from bisector.trial import Answer, Lookup, Observation, Overlay, Recipe, Side, Trial
+
+_MOST_RUNS = 8
+_STEERING_ODDS = 2.5
+
+
+class NeedError(Exception):
+    def __init__(self, request: Trial | Lookup) -> None:
+        self.request = request
+
+
+class Bench:
+    def __init__(
+        self,
+        history: History,
+        judge: Judge,
+        good: str,
+        boundary: tuple[str, str],
+        observations: Sequence[Observation],
+        answers: Sequence[Answer],
+    ) -> None:
+        self.spec, self._judge, self._release = history.spec, judge, boundary[1]
+        self._good, self._bad, self._old, self._new = (
+            [run for run in history.full[release] if judge.usable(run)] for release in (good, self.spec.bad, *boundary)
+        )
+        self._neighbours = [runs for runs in (self._old, self._new) if runs not in (self._good, self._bad)]
+        self._runs = {run.trial: run for run in observations if run.trial.purpose == "explain"}
+        self._answers = {answer.lookup: answer for answer in answers}
+        self.guide = learn_guide(self.spec, judge, self._old, self._new)
+        assert self._old[0].recipe and self._new[0].recipe
+        self.old, self.new = self._old[0].recipe, self._new[0].recipe
+
+    def answer(self, lookup: Lookup) -> Answer:
+        if lookup not in self._answers:
+            raise NeedError(lookup)
+        return self._answers[lookup]
+
+    def _run(self, trial: Trial) -> Observation:
+        if trial not in self._runs:
+            raise NeedError(trial)
+        return self._runs[trial]
+
+    def executed(self, recipe: Recipe) -> dict[str, tuple[int, ...]]:
+        return self._run(Trial(self._release, purpose="explain", recipe=recipe, trace=True)).executed
+
+    def side(self, recipe: Recipe, overlay: Overlay | None = None, *, confirm: bool = False) -> Side | None:
+        """None if the mixture does not run, or cannot be told: that is never evidence."""
+        if overlay is None and recipe in (self.old, self.new):
+            return "old" if recipe == self.old else "new"
+        first = Trial(self._release, purpose="explain", recipe=recipe, overlay=overlay)
+        runs: list[Observation] = []
+        for number in range(_MOST_RUNS):
+            trial = replace(first, **dict(zip(("seed", "repetition"), nth_run(self.spec, number), strict=True)))  # type: ignore[arg-type]
+            if number == 0 and self.guide:
+                run = self._run(replace(trial, guide=self.guide))
+                if run.followed and not confirm:
+                    return run.followed
+            if number or not self.guide or run.followed:
+                run = self._run(trial)
+            if not self._judge.usable(run):
+                return None
+            runs.append(run)
+            if side := (None if confirm else self._twin(run)) or self._weighed(runs, confirm):
+                return side
+        return None
+
+    def _twin(self, run: Observation) -> Side | None:
+        """The side whose curve this one repeats exactly, which needs no statistics."""
+        metric = self._judge.metric
+        if self._judge.name != "metric" or metric is None:
+            return None
+        old, new = (
+            any(r.trial.seed == run.trial.seed and r.series[metric].digest == run.series[metric].digest for r in runs)
+            for runs in (self._old, self._new)
+        )
+        return None if old == new else "old" if old else "new"
+
+    def _weighed(self, runs: Sequence[Observation], confirm: bool) -> Side | None:
+        evidence = self._judge.weigh(self._good, self._bad, [*self._neighbours, runs])
+        odds = float(evidence.odds[-1])
+        needed = -math.log((1 - self.spec.confidence) / 2) if confirm else _STEERING_ODDS
+        if len(runs) < (min(evidence.confirmations) if confirm else 1) or not (evidence.exact or abs(odds) >= needed):
+            return None
+        return "new" if (odds > 0) != self.spec.finds_fix else "old"

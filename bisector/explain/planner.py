@@ -1,0 +1,105 @@
+"""explain(...): the best explanation so far, and the next thing to run for a better one. As pure as the search."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from packaging.version import Version
+
+from bisector import upstream
+from bisector.explain.bench import Bench, NeedError
+from bisector.explain.lines import which_lines
+from bisector.explain.packages import PYTHON, Suspect, own_releases, version_of, which_package
+from bisector.judges.comparison import More
+from bisector.releases import Release
+from bisector.search.history import History
+from bisector.search.planner import compare_ends
+from bisector.spec import Spec
+from bisector.trial import Answer, Lookup, Observation, Trial
+from bisector.verdict import Culprit, Explanation, Verdict
+
+_CONFIRMED = {
+    (
+        "applied",
+        "reverted",
+    ): "Applying the patch to {old} brings the new behaviour, and reverting it in {new} removes it.",
+    ("applied",): "Applying the patch to {old} brings the new behaviour; reverting it in {new} was not confirmed.",
+    ("reverted",): "Reverting the patch in {new} removes the new behaviour; applying it to {old} was not confirmed.",
+}
+
+
+def explain(
+    spec: Spec,
+    releases: Sequence[Release],
+    verdict: Verdict,
+    observations: Sequence[Observation],
+    answers: Sequence[Answer],
+) -> tuple[Explanation, Trial | Lookup | None]:
+    history = History(spec, observations)
+    searched, judge = compare_ends(history, releases)
+    assert verdict.before and verdict.first and not isinstance(judge, More | Verdict)
+    good = spec.good or searched[0].version
+    bench = Bench(history, judge, good, (verdict.before, verdict.first), observations, answers)
+    best = Explanation(None, "The package at fault is not known.")
+    try:
+        for best in _steps(bench):  # noqa: B007
+            pass
+    except NeedError as need:
+        spent = sum(run.spent_a_run for run in observations if run.trial.purpose == "explain")
+        if isinstance(need.request, Lookup) or spent < spec.explain_runs:
+            return best, need.request
+        ended = f"The budget of {spec.explain_runs} runs ended here; --explain-runs raises it."
+        return replace(best, message=f"{best.message} {ended}"), None
+    return best, None
+
+
+def _steps(bench: Bench) -> Iterator[Explanation]:
+    suspect = which_package(bench)
+    # Until a dependency's own releases have been searched, any between its pins may be the first.
+    if suspect.package in (bench.spec.package, PYTHON):
+        yield _worded(suspect, _culprit(bench, suspect))
+    else:
+        pins = " and ".join(version_of(recipe, suspect.package) for recipe in (suspect.old, suspect.new))
+        yield Explanation(None, f"The change comes from the dependency {suspect.package}, between {pins}.")
+        suspect = own_releases(bench, suspect)
+        yield _worded(suspect, _culprit(bench, suspect))
+    if suspect.package in suspect.old.versions:
+        for culprit in which_lines(bench, suspect, _culprit(bench, suspect)):
+            yield _worded(suspect, culprit)
+
+
+def _culprit(bench: Bench, suspect: Suspect) -> Culprit:
+    name = suspect.package
+    before, first = (version_of(recipe, name) for recipe in (suspect.old, suspect.new))
+    suspects = (*suspect.untestable, first)
+    constraint = ""
+    if name in suspect.old.versions:
+        upwards = Version(first) > Version(before)
+        fixed, broken = (">=", "<") if upwards else ("<=", ">")
+        constraint = f"{name}{fixed}{first}" if bench.spec.finds_fix else f"{name}{broken}{suspects[0]}"
+    link = upstream.compare_url(name, before, first) if name in suspect.old.versions else ""
+    return Culprit(
+        name,
+        before,
+        first,
+        together_with=suspect.together_with,
+        suspects=suspects,
+        constraint=constraint,
+        compare_url=link,
+    )
+
+
+def _worded(suspect: Suspect, culprit: Culprit) -> Explanation:
+    # A patch that brings the change shows the package to be at fault even where crossing could not.
+    if not suspect.shown and not culprit.confirmed:
+        return Explanation(None, suspect.remark)
+    old, new = (f"{culprit.package} {version}" for version in (culprit.before, culprit.first))
+    where = {
+        "package": f"The change is between {old} and {culprit.first}; it was not narrowed to a file.",
+        "compiled": f"The change is in compiled code of {new}: swapping the Python that the repro ran changes nothing.",
+    }.get(culprit.narrowed, f"The change is in {', '.join(culprit.files)} of {new}.")
+    sentences = [where, _CONFIRMED.get(culprit.confirmed, "").format(old=old, new=new)]
+    if culprit.together_with:
+        sentences.append(f"It takes {' and '.join(culprit.together_with)} as well.")
+    if suspect.untestable:
+        sentences.append(f"{', '.join(suspect.untestable)} cannot be tested, so it may have come there.")
+    return Explanation(culprit, " ".join(filter(None, [*sentences, suspect.remark * suspect.shown])))

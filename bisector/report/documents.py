@@ -1,0 +1,33 @@
+"""A stored bisection as a file to take away."""
+
+import csv
+import io
+
+from sqlmodel import Session
+
+from bisector.report import assemble
+from bisector.report.markdown import to_markdown
+from bisector.store import bisections
+from bisector.store.tables import BisectionRow
+
+_COLUMNS = ("id", "release", "seed", "repetition", "purpose", "status", "failure", "seconds", "memory", "python")
+
+
+def markdown(session: Session, row: BisectionRow) -> str:
+    return to_markdown(
+        assemble.report(session, row, with_curves=False), bisections.load_repro(session, row.repro_digest)
+    )
+
+
+def _cell(value: object) -> object:
+    """A spreadsheet runs text that starts like a formula."""
+    return f"'{value}" if isinstance(value, str) and value.lstrip()[:1] in ("=", "+", "-", "@") else value
+
+
+def trials_csv(session: Session, row: BisectionRow) -> str:
+    trials = assemble.trials(session, row)
+    metrics = sorted({name for trial in trials for name in trial.metrics})
+    rows = [[*(getattr(trial, name) for name in _COLUMNS), *map(trial.metrics.get, metrics)] for trial in trials]
+    text = io.StringIO()
+    csv.writer(text).writerows(map(_cell, cells) for cells in [[*_COLUMNS, *metrics], *rows])
+    return text.getvalue()

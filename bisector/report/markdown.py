@@ -1,0 +1,76 @@
+"""A report to paste into a bug tracker. Whatever came from a repro stays text in it."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from bisector.report.shapes import ReleaseSummary, Report
+from bisector.repro.bundle import Repro
+
+_MOST_REPRO_BYTES = 8000
+
+
+def escaped(text: str) -> str:
+    plain = re.sub(r"[\x00-\x1f\x7f-\x9f]+", " ", text)
+    plain = re.sub(r"([\\`*\[\]<>|~&$]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|^[#+=-])", r"\\\1", plain)
+    # A word joiner keeps a tracker from reading a mention, an issue's number or an address.
+    return re.sub(r"(@|#(?=\d)|:(?=//)|(?<=www)\.)", "\\1\u2060", plain)
+
+
+def fenced(text: str, language: str = "") -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall(r"`+", text))])
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [header, ["---"] * len(header), *([escaped(str(cell)) for cell in row] for row in rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def release_rows(releases: Sequence[ReleaseSummary]) -> list[tuple[str, ReleaseSummary]]:
+    """(label, release), with each stretch of releases that were not run folded into one row."""
+    groups: list[list[ReleaseSummary]] = []
+    for release in releases:
+        if groups and not release.runs and not groups[-1][0].runs and groups[-1][0].status == release.status:
+            groups[-1].append(release)
+        else:
+            groups.append([release])
+    return [
+        (f"{group[0].version} to {group[-1].version} ({len(group)})" if group[1:] else group[0].version, group[0])
+        for group in groups
+    ]
+
+
+def status_words(release: ReleaseSummary) -> str:
+    return f"{release.status} (inferred)" if release.inferred else release.status.replace("untested", "not run")
+
+
+def to_markdown(report: Report, repro: Repro | None = None) -> str:
+    head = report.bisection
+    parts = [f"## {escaped(head.package)}: {escaped(head.name)}", f"**{escaped(head.message)}**"]
+    if head.explanation:
+        parts.append(escaped(head.explanation))
+    if culprit := head.culprit:
+        parts += [fenced(culprit.patch, "diff")] * bool(culprit.patch)
+        parts += [f"To avoid the bug: `{culprit.constraint}`"] * bool(culprit.constraint)
+        parts += [f"[Upstream changes]({culprit.compare_url})"] * bool(culprit.compare_url)
+    if head.changes:
+        parts += [
+            "### Every change",
+            _table(["Change", "After", "First seen in"], [(c.kind, c.before, c.first) for c in head.changes]),
+        ]
+    rows = [(label, status_words(r), r.runs or "", r.detail) for label, r in release_rows(report.releases)]
+    parts += ["### Releases", _table(["Release", "Result", "Runs", "Evidence"], rows)]
+    if report.differing_pins:
+        pins = [(name, old or "absent", new or "absent") for name, old, new in report.differing_pins]
+        parts += ["### Pins that differ", _table(["Package", *(side.release for side in report.sides)], pins)]
+    if report.sides:
+        parts.append("### Reproduce")
+    for side in report.sides:
+        repairs = f" Added so that it imports: {escaped(', '.join(side.repairs))}." if side.repairs else ""
+        parts += [f"{side.release} ({side.role}): {escaped(side.detail)}.{repairs}", fenced(side.commands, "sh")]
+    if repro and repro.entry and len(repro.files) == 1 and len(repro.files[repro.entry]) <= _MOST_REPRO_BYTES:
+        parts += [f"{escaped(repro.entry)}:", fenced(repro.files[repro.entry].decode(errors="replace"), "python")]
+    sure = f"Confidence {head.confidence:.2%}. " if head.confidence else ""
+    facts = f"{sure}{head.runs + head.reused} runs in {head.environments} environments on {report.hardware or 'no node yet'}."
+    parts += ["### Method", "\n".join(f"- {escaped(line)}" for line in (facts, *head.notes))]
+    return "\n\n".join(parts) + "\n"

@@ -1,0 +1,137 @@
+"""The JSON that the API returns and `--json` prints. Fields are added, never renamed or removed."""
+
+from datetime import datetime
+from typing import Annotated, Any, Generic, Literal, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, PlainSerializer
+
+from bisector.verdict import Change, Culprit, Outcome
+
+T = TypeVar("T")
+
+
+def _spelled(value: float) -> float | str:
+    return value if value - value == 0 else str(value)
+
+
+# JSON has no NaN or infinity, and they are results here, so they travel as "nan", "inf" and "-inf".
+Number = Annotated[float, BeforeValidator(float), PlainSerializer(_spelled, when_used="json")]
+
+
+class Page(BaseModel, Generic[T]):
+    items: list[T]
+    next: str | None = None
+
+
+class Bisection(BaseModel):
+    id: str
+    state: Literal["queued", "running", "explaining", "done", "cancelled"]
+    outcome: Outcome | None
+    direction: Literal["regression", "fix"]
+    package: str
+    before: str | None
+    first: str | None
+    suspects: list[str]
+    confidence: float | None
+    message: str
+    culprit: Culprit | None
+    runs: int
+    environments: int
+    run_seconds: float
+    reused: int
+    name: str
+    good: str | None
+    bad: str
+    judge: str | None
+    metric: str | None
+    explanation: str | None
+    notes: list[str]
+    changes: list[Change]
+    fault: Literal["input", "machine"] | None
+    created: datetime
+    finished: datetime | None
+
+    @property
+    def is_over(self) -> bool:
+        return self.state in ("done", "cancelled")
+
+
+class TrialSummary(BaseModel):
+    id: int
+    release: str
+    seed: int
+    repetition: int
+    purpose: str
+    state: str
+    status: str | None = None
+    failure: str | None = None
+    metrics: dict[str, Number] = {}
+    seconds: float | None = None
+    build_seconds: float | None = None
+    memory: int | None = None
+    python: str | None = None
+    sandbox: str | None = None
+    node: str | None = None
+    reused: bool = False
+    figures: list[str] = []
+
+
+class ReleaseSummary(BaseModel):
+    """`inferred` releases were not run: their status follows from the verdict."""
+
+    version: str
+    uploaded: datetime | None
+    yanked: bool
+    status: Literal["good", "bad", "unclear", "untestable", "running", "untested"]
+    inferred: bool = False
+    short: bool = False
+    detail: str = ""
+    runs: int = 0
+    chance: float = 0.0
+    values: list[Number] = []
+    repairs: list[str] = []
+    python: str | None = None
+
+
+class Activity(BaseModel):
+    release: str
+    node: str | None
+    doing: str
+    seconds: float
+
+
+class Side(BaseModel):
+    """One neighbour of the boundary, or one end while there is no boundary."""
+
+    release: str
+    role: Literal["good", "bad"]
+    detail: str
+    trial: TrialSummary
+    pins: list[str]
+    repairs: list[str]
+    commands: str
+
+
+class Curve(BaseModel):
+    release: str
+    seed: int
+    status: str
+    points: list[tuple[int, Number]]
+
+
+class Report(BaseModel):
+    """All that the terminal, the dashboard and the written reports show."""
+
+    bisection: Bisection
+    options: dict[str, Any]
+    releases: list[ReleaseSummary]
+    activities: list[Activity]
+    seconds_left: float | None
+    sides: list[Side]
+    differing_pins: list[tuple[str, str | None, str | None]]
+    metrics: list[str]
+    curve_metric: str | None
+    curves: list[Curve]
+    hardware: str | None
+    sandboxes: list[str]
+    revision: int

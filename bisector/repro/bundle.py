@@ -1,0 +1,55 @@
+"""A repro, ready to run: its files and the command that starts it."""
+
+import bisect
+import io
+import json
+import zipfile
+from dataclasses import dataclass, field
+from hashlib import sha256
+
+from bisector import codec
+
+MAX_FILE_BYTES = 25 * 10**6
+MAX_TOTAL_BYTES = 200 * 10**6
+MAX_FILES = 10_000
+
+
+@dataclass(frozen=True)
+class Repro:
+    """`entry` is the file that the command runs, if known. `cells` holds (first line, number) of notebook cells."""
+
+    name: str
+    files: dict[str, bytes]
+    command: tuple[str, ...]
+    entry: str | None = None
+    cells: tuple[tuple[int, int], ...] = ()
+    requirements: tuple[str, ...] = field(default=(), compare=False)
+    notices: tuple[str, ...] = field(default=(), compare=False)
+
+    @property
+    def digest(self) -> str:
+        contents = {path: sha256(content).hexdigest() for path, content in self.files.items()}
+        return codec.digest(contents, self.command, self.cells, self.requirements)
+
+    def place(self, path: str, line: int) -> str:
+        """A line of the repro as its author knows it."""
+        position = bisect.bisect_right(self.cells, line, key=lambda cell: cell[0])
+        if path != self.entry or not position:
+            return f"{path}:{line}"
+        start, number = self.cells[position - 1]
+        return f"cell {number}, line {line - start + 1}"
+
+    def pack(self) -> bytes:
+        buffer = io.BytesIO()
+        with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+            archive.writestr("repro.json", json.dumps(vars(self) | {"files": {}}))
+            for path, content in self.files.items():
+                archive.writestr(f"files/{path}", content)
+        return buffer.getvalue()
+
+    @classmethod
+    def unpack(cls, packed: bytes) -> "Repro":
+        with zipfile.ZipFile(io.BytesIO(packed)) as archive:
+            repro = codec.decode(cls, archive.read("repro.json").decode())
+            repro.files.update({name[6:]: archive.read(name) for name in archive.namelist() if name != "repro.json"})
+        return repro

@@ -1,0 +1,73 @@
+"""Settings, read from BISECTOR_* variables."""
+
+import shutil
+from pathlib import Path
+from typing import Literal
+
+import platformdirs
+from pydantic import Field, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
+
+from bisector.errors import InputError, MachineError
+
+SandboxLevel = Literal["bubblewrap", "landlock", "none"]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="BISECTOR_", env_ignore_empty=True, frozen=True)
+
+    home: Path = Field(default_factory=lambda: platformdirs.user_data_path("bisector"))
+    index_url: str | None = None
+    # "off", or an index laid out like PyTorch's. Unset, uv knows where that is.
+    torch_index_url: str | None = None
+    index_retries: int = Field(3, ge=0)
+    python_downloads: bool = True
+    cache_gb: float | None = Field(None, gt=0)
+    sandbox: SandboxLevel | None = None
+    github_api_url: str = "https://api.github.com"
+    github_token: str | None = Field(None, repr=False)
+
+    database_url: str | None = Field(None, repr=False)
+    broker_url: str | None = Field(None, repr=False)
+    token: str | None = Field(None, repr=False)
+    public_url: str | None = None
+    lease_seconds: float = Field(60, ge=0.5)
+    outage_attempts: int = Field(10, ge=1)
+    max_queued: int = Field(500, ge=1)
+    max_runs: int = Field(1000, ge=2)
+    retention_days: float = Field(90, gt=0)
+
+    node_name: str | None = None
+    slots: int | None = Field(None, ge=1)
+    data_sets: dict[str, Path] = {}
+    allow_weak_sandbox: bool = False
+
+    github_secret: str | None = Field(None, repr=False)
+    poll_seconds: float = Field(900, gt=0)
+    cooldown_seconds: float = Field(3600, ge=0)
+    destinations: dict[str, str] = Field({}, repr=False)
+
+    def folder(self, name: str = "") -> Path:
+        path = self.home.expanduser().resolve()
+        try:
+            # Repros, logs and the token are nobody else's business.
+            path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            (path / name).mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise MachineError(f"Cannot write to {path}: {error.strerror}. Set BISECTOR_HOME.") from error
+        return path / name
+
+    def cache_budget(self, used: int) -> int:
+        if self.cache_gb is not None:
+            return int(self.cache_gb * 1e9)
+        return min(40 * 10**9, (shutil.disk_usage(self.folder()).free + used) // 2)
+
+
+def load_settings() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise InputError(f"BISECTOR_{str(problem['loc'][0]).upper()}: {problem['msg']}.") from None
+    except SettingsError as error:
+        raise InputError(f"A BISECTOR_ setting that takes a JSON object holds something else: {error}.") from None

@@ -1,0 +1,169 @@
+"""Starting, finding, cancelling and deleting bisections."""
+
+import secrets
+from dataclasses import dataclass
+
+from sqlalchemy import literal
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlmodel import Session, SQLModel, col, delete, func, or_, select, update
+
+from bisector import codec
+from bisector.errors import InputError, NotFoundError
+from bisector.intake import Question
+from bisector.repro.bundle import Repro
+from bisector.store import advance
+from bisector.store.database import now
+from bisector.store.tables import ACTIVE, BisectionRow, ObservationRow, ReproRow, TrialRow
+
+
+def insert_new(session: Session, row: SQLModel) -> bool:
+    """False if a row with the same key is there, even one that a concurrent transaction has just added."""
+    dialect = sqlite if session.get_bind().dialect.name == "sqlite" else postgresql
+    values = {name: value for name, value in row.model_dump().items() if value is not None}
+    statement = dialect.insert(type(row)).values(values).on_conflict_do_nothing()
+    return session.connection().execute(statement.returning(literal(1))).first() is not None
+
+
+def store_repro(session: Session, repro: Repro) -> str:
+    digest = repro.digest
+    if session.exec(select(ReproRow.digest).where(ReproRow.digest == digest)).first() is None:
+        insert_new(session, ReproRow(digest=digest, archive=repro.pack()))
+    return digest
+
+
+def load_repro(session: Session, digest: str) -> Repro:
+    return Repro.unpack(session.exec(select(ReproRow.archive).where(ReproRow.digest == digest)).one())
+
+
+def question_digest(question: Question) -> str:
+    return codec.digest(question.repro.digest, question.spec)
+
+
+def start(
+    session: Session,
+    question: Question,
+    *,
+    local_slots: int | None = None,
+    owner: str | None = None,
+    idempotency_key: str | None = None,
+) -> BisectionRow:
+    """With a key that was used before, gives that bisection instead."""
+    spec = question.spec
+    row = BisectionRow(
+        id=secrets.token_hex(5),
+        created=now(session),
+        name=question.repro.name,
+        package=spec.package,
+        repro_digest=store_repro(session, question.repro),
+        command=codec.encode(question.repro.command),
+        question=question_digest(question),
+        spec=codec.encode(spec),
+        releases=codec.encode(question.releases),
+        notices=codec.encode(question.notices),
+        local_slots=local_slots,
+        hidden=spec.ends_only,
+        owner=owner,
+        idempotency_key=idempotency_key,
+        gpus=spec.gpus,
+        data_sets=codec.encode(() if local_slots else spec.data),
+        one_node=spec.measures_cost,
+    )
+    if not insert_new(session, row):
+        return session.exec(select(BisectionRow).where(BisectionRow.idempotency_key == idempotency_key)).one()
+    row = advance.lock(session, row.id)
+    advance.advance(session, row)
+    return row
+
+
+def with_key(session: Session, idempotency_key: str) -> BisectionRow | None:
+    return session.exec(select(BisectionRow).where(BisectionRow.idempotency_key == idempotency_key)).first()
+
+
+def unfinished(session: Session, question: Question) -> BisectionRow | None:
+    """The latest local bisection of this very question, if it was interrupted."""
+    same = BisectionRow.question == question_digest(question), col(BisectionRow.local_slots).is_not(None)
+    row = session.exec(select(BisectionRow).where(*same).order_by(col(BisectionRow.created).desc())).first()
+    return row if row and row.state != "done" else None
+
+
+def resume(session: Session, bisection_id: str, slots: int) -> None:
+    """The caller has made sure that no other terminal is running it."""
+    row = advance.lock(session, bisection_id)
+    orphans = col(TrialRow.bisection_id) == row.id, col(TrialRow.state) == "running"
+    session.exec(update(TrialRow).where(*orphans).values(state="queued", node=None))
+    row.state, row.finished, row.local_slots = "running", None, slots
+    advance.advance(session, row)
+
+
+def get(session: Session, bisection_id: str) -> BisectionRow:
+    """By its id, or the start of it."""
+    plain = bisection_id.isascii() and bisection_id.isalnum()
+    if plain and (row := session.get(BisectionRow, bisection_id)):
+        return row
+    query = select(BisectionRow).where(col(BisectionRow.id).startswith(bisection_id)).limit(2)
+    rows = session.exec(query).all() if plain and len(bisection_id) >= 3 else []
+    if len(rows) != 1:
+        problem = "More than one bisection starts with" if rows else "There is no bisection"
+        raise NotFoundError(f"{problem} {bisection_id!r}. `bisector list` shows them.")
+    return rows[0]
+
+
+@dataclass(frozen=True)
+class Filters:
+    state: str | None = None
+    outcome: str | None = None
+    package: str | None = None
+    search: str | None = None
+
+
+def page(
+    session: Session, filters: Filters, limit: int, after: str | None = None
+) -> tuple[list[BisectionRow], str | None]:
+    """Newest first, and the cursor of the next page."""
+    query = select(BisectionRow).where(~col(BisectionRow.hidden))
+    for name in ("state", "outcome", "package"):
+        if value := getattr(filters, name):
+            query = query.where(getattr(BisectionRow, name) == value)
+    if filters.search:
+        columns = BisectionRow.id, BisectionRow.name, BisectionRow.package
+        query = query.where(or_(*(col(column).icontains(filters.search, autoescape=True) for column in columns)))
+    if after:
+        stamp, _, last = after.partition("_")
+        try:
+            created = float(stamp)
+        except ValueError:
+            raise InputError("`after` must be the `next` of an earlier page.", "after") from None
+        earlier = or_(BisectionRow.created < created, BisectionRow.id < last)
+        query = query.where(BisectionRow.created <= created, earlier)
+    order = col(BisectionRow.created).desc(), col(BisectionRow.id).desc()
+    rows = list(session.exec(query.order_by(*order).limit(limit + 1)))
+    return rows[:limit], f"{rows[limit - 1].created!r}_{rows[limit - 1].id}" if len(rows) > limit else None
+
+
+def active_count(session: Session, owner: str) -> int:
+    mine = col(BisectionRow.state).in_(ACTIVE), BisectionRow.owner == owner
+    return session.exec(select(func.count()).select_from(BisectionRow).where(*mine)).one()
+
+
+def cancel(session: Session, bisection_id: str) -> BisectionRow:
+    row = advance.lock(session, bisection_id)
+    if row.state in ACTIVE:
+        advance.finish(session, row, "cancelled")
+    return row
+
+
+def remove(session: Session, bisection_id: str) -> None:
+    """With its repro and observations, unless something else uses them."""
+    row = advance.lock(session, bisection_id)
+    observations = session.exec(select(TrialRow.observation_id).where(TrialRow.bisection_id == row.id)).all()
+    session.delete(row)
+    session.flush()
+    shared = select(TrialRow.id).where(TrialRow.observation_id == ObservationRow.id).exists()
+    session.exec(delete(ObservationRow).where(col(ObservationRow.id).in_(observations), ~shared))
+    forget_repro(session, row.repro_digest)
+
+
+def forget_repro(session: Session, digest: str) -> None:
+    tables = [table for table in SQLModel.metadata.tables.values() if "repro_digest" in table.c]
+    unused = [~select(table.c.repro_digest).where(table.c.repro_digest == digest).exists() for table in tables]
+    session.exec(delete(ReproRow).where(col(ReproRow.digest) == digest, *unused))

@@ -1,0 +1,117 @@
+"""Opening the database, migrating it, and its transactions."""
+
+import contextlib
+import fcntl
+from collections.abc import Callable, Iterator
+from importlib.resources import files
+from typing import TYPE_CHECKING, Any
+
+from sqlalchemy import URL, Connection, event, exc, inspect, make_url, text
+from sqlmodel import Session, create_engine
+
+from bisector.errors import InputError, MachineError
+from bisector.settings import Settings
+
+if TYPE_CHECKING:
+    from alembic.config import Config
+
+_CLOCKS = {
+    "sqlite": text("SELECT (julianday('now') - 2440587.5) * 86400.0"),
+    "postgresql": text("SELECT extract(epoch FROM clock_timestamp())::float8"),
+}
+_MIGRATION_LOCK = 0xB15EC7
+
+
+def now(session: Session) -> float:
+    """The one clock that every node agrees on."""
+    return float(session.connection().execute(_CLOCKS[session.get_bind().dialect.name]).scalar_one())
+
+
+def announce(session: Session, trial_id: int, queue: str) -> None:
+    """Have the driver told of a queued trial, once the transaction has committed."""
+    session.info.setdefault("queued", []).append((trial_id, queue))
+
+
+def alembic_config(connection: Connection) -> "Config":
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(files("migrations")).replace("%", "%%"))
+    return config
+
+
+def _url(settings: Settings) -> URL:
+    if settings.database_url is None:
+        return URL.create("sqlite", database=str(settings.folder() / "bisector.db"))
+    with contextlib.suppress(exc.ArgumentError, ValueError):
+        url = make_url(settings.database_url)
+        if url.get_backend_name() in ("postgres", "postgresql"):
+            return url.set(drivername="postgresql+psycopg")
+        if url.get_backend_name() == "sqlite" and url.database:
+            return url
+    raise InputError("BISECTOR_DATABASE_URL must look like postgresql://user:password@host/name or sqlite:///path.")
+
+
+def _configure_sqlite(connection: Any, _: object) -> None:
+    for pragma in ("foreign_keys=ON", "synchronous=NORMAL"):
+        connection.execute(f"PRAGMA {pragma}")
+
+
+class Database:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.on_queued: Callable[[int, str], None] = lambda trial_id, queue: None
+        url = _url(settings)
+        self.is_sqlite = url.get_backend_name() == "sqlite"
+        self.engine = create_engine(
+            url,
+            connect_args={"timeout": 60} if self.is_sqlite else {"connect_timeout": 10},
+            pool_pre_ping=not self.is_sqlite,
+            max_overflow=60 if self.is_sqlite else 15,
+            hide_parameters=True,
+        )
+        if self.is_sqlite:
+            event.listen(self.engine, "connect", _configure_sqlite)
+        with _outages():
+            self._migrate()
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[Session]:
+        with _outages(), Session(self.engine, expire_on_commit=False) as session:
+            yield session
+            session.commit()
+        for trial_id, queue in session.info.get("queued", ()):
+            self.on_queued(trial_id, queue)
+
+    def _migrate(self) -> None:
+        known = sorted(file.name[:4] for file in (files("migrations") / "versions").iterdir() if file.name[0].isdigit())
+        with self.engine.connect() as connection:
+            versioned = inspect(connection).has_table("alembic_version")
+            stored = connection.scalar(text("SELECT version_num FROM alembic_version")) if versioned else None
+        # Alembic is slow to import, and nearly always has nothing to do.
+        if stored == known[-1]:
+            return
+        if stored is not None and stored not in known:
+            raise MachineError(f"The database was written by a newer Bisector (format {stored}). Upgrade this one.")
+        from alembic import command
+
+        with (self.settings.folder("locks") / "migration").open("a") as lock, self.engine.begin() as connection:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if self.is_sqlite:
+                connection.exec_driver_sql("PRAGMA journal_mode=WAL")
+                # The driver would otherwise commit each statement, and a kill would leave half a schema.
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            else:
+                connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
+            command.upgrade(alembic_config(connection), "head")
+
+
+@contextlib.contextmanager
+def _outages() -> Iterator[None]:
+    try:
+        yield
+    except (exc.IntegrityError, exc.ProgrammingError, exc.DataError):
+        raise
+    except (exc.DBAPIError, exc.TimeoutError) as error:
+        cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
+        raise MachineError(f"The database failed: {cause}") from error

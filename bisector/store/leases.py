@@ -1,0 +1,218 @@
+"""Trials as leased rows: claim, heartbeat, record, give back, sweep.
+
+Each claim raises the row's attempt number, and everything after it is conditional on that number. So a worker that
+was thought dead, or got a message twice, can never record a trial a second time.
+"""
+
+import json
+from collections import Counter
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import select as select_columns
+from sqlmodel import Session, col, select, update
+
+from bisector import codec
+from bisector.errors import NotFoundError
+from bisector.releases import Release
+from bisector.spec import Spec
+from bisector.store import advance, results, reuse
+from bisector.store.database import Database, announce, now
+from bisector.store.nodes import Needs, Node
+from bisector.store.results import Result
+from bisector.store.tables import BisectionRow, ObservationRow, TrialRow
+from bisector.trial import Answer, Failure, Lookup, Observation, Recipe, Setup, Trial
+
+_MOST_LOST_LEASES = 3
+# How long a trial is held for the node that has its environment.
+_PREFERENCE_SECONDS = 2.0
+
+
+@dataclass(frozen=True)
+class Lease:
+    trial_id: int
+    attempt: int
+    bisection_id: str
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that a node needs for one row. `recipe` is the one that the release's earlier trials ran in."""
+
+    lease: Lease
+    request: Trial | Lookup
+    spec: Spec
+    releases: list[Release]
+    repro_digest: str
+    setup: Setup
+    asked: datetime
+    local: bool
+    recipe: Recipe | None
+    upcoming: list[str]
+
+
+def runnable(session: Session, node: Node, only: str | None = None) -> list[tuple[int, str]]:
+    """(trial, bisection) that the node may claim now: the least served bisection first, then a warm environment."""
+    time = now(session)
+    trial, bisection = TrialRow.metadata.tables["trial"].c, TrialRow.metadata.tables["bisection"].c
+    query = select_columns(
+        *(
+            trial[name]
+            for name in ("id", "bisection_id", "state", "release", "preferred_node", "created", "not_before")
+        ),
+        *(bisection[name] for name in ("package", "gpus", "data_sets", "one_node", "hardware")),
+    ).where(trial.bisection_id == bisection.id, trial.state.in_(("queued", "running")))
+    rows = (
+        session.connection()
+        .execute(query.where(bisection.id == only if only else bisection.local_slots.is_(None)))
+        .all()
+    )
+    served = Counter(row.bisection_id for row in rows if row.state == "running")
+    ready = [
+        row
+        for row in rows
+        if row.state == "queued"
+        and row.not_before <= time
+        and (row.preferred_node in (None, node.name) or time - row.created > _PREFERENCE_SECONDS)
+        and (only or node.can_run(Needs(row.gpus, row.data_sets, row.one_node, row.hardware)))
+    ]
+    # Within one 30 s span of arrival a warm environment goes first; beyond it, age does, so nothing starves.
+    warm = set(node.environments)
+    ready.sort(key=lambda r: (served[r.bisection_id], r.created // 30, f"{r.package}=={r.release}" not in warm, r.id))
+    return [(row.id, row.bisection_id) for row in ready]
+
+
+def claim(db: Database, node: Node, only: str | None = None) -> Job | None:
+    with db.transaction() as session:
+        candidates = runnable(session, node, only)
+    for trial_id, bisection_id in candidates:
+        try:
+            with db.transaction() as session:
+                if job := _claim(session, db, node, trial_id, advance.lock(session, bisection_id)):
+                    return job
+        except NotFoundError:
+            continue
+    return None
+
+
+def _claim(session: Session, db: Database, node: Node, trial_id: int, row: BisectionRow) -> Job | None:
+    needs, time = advance.needs_of(row), now(session)
+    if not row.local_slots and not node.can_run(needs):
+        return None
+    claimed = session.exec(
+        update(TrialRow)
+        .where(col(TrialRow.id) == trial_id, col(TrialRow.state) == "queued")
+        .values(state="running", attempt=TrialRow.attempt + 1, node=node.name, started=time, activity="starting")
+        .values(lease_until=time + db.settings.lease_seconds)
+        .returning(TrialRow)
+    ).scalar()
+    if claimed is None:
+        return None
+    row.state = "running" if row.state == "queued" else row.state
+    request = results.request_of(claimed)
+    return Job(
+        Lease(trial_id, claimed.attempt, row.id),
+        request,
+        advance.spec_of(row),
+        advance.releases_of(row),
+        row.repro_digest,
+        codec.decode(Setup, row.setup or "{}"),
+        datetime.fromtimestamp(row.created, UTC),
+        bool(row.local_slots),
+        _earlier_recipe(session, claimed) if isinstance(request, Trial) and not request.recipe else None,
+        json.loads(claimed.upcoming),
+    )
+
+
+def _earlier_recipe(session: Session, trial: TrialRow) -> Recipe | None:
+    """So that every node runs a release in the same pins."""
+    query = select(ObservationRow.summary).join(TrialRow).order_by(col(TrialRow.id)).limit(1)
+    summary = session.exec(
+        query.where(TrialRow.bisection_id == trial.bisection_id, TrialRow.release == trial.release)
+    ).first()
+    run = codec.decode(Observation, summary) if summary else None
+    return run.recipe if run and not run.trial.recipe else None
+
+
+def _held(lease: Lease) -> tuple[Any, ...]:
+    return col(TrialRow.id) == lease.trial_id, col(TrialRow.attempt) == lease.attempt, col(TrialRow.state) == "running"
+
+
+def heartbeat(db: Database, lease: Lease, activity: str) -> bool:
+    """False if the trial was cancelled or given to another."""
+    with db.transaction() as session:
+        renewal = {"lease_until": now(session) + db.settings.lease_seconds, "activity": activity}
+        return session.exec(update(TrialRow).where(*_held(lease)).values(renewal)).rowcount == 1
+
+
+def _take(session: Session, lease: Lease) -> tuple[BisectionRow, TrialRow] | None:
+    try:
+        row = advance.lock(session, lease.bisection_id)
+    except NotFoundError:
+        return None
+    trial = session.exec(select(TrialRow).where(*_held(lease))).first()
+    return (row, trial) if trial else None
+
+
+def record(db: Database, lease: Lease, result: Result, node: Node) -> bool:
+    """Store the result and queue what follows from it, in one transaction."""
+    with db.transaction() as session:
+        if not (taken := _take(session, lease)):
+            return False
+        row, trial = taken
+        if isinstance(result.summary, Answer) and result.summary.setup:
+            spec = advance.spec_of(row)
+            row.setup, row.hardware = codec.encode(result.summary.setup), node.hardware(advance.needs_of(row))
+            row.reuse_key = reuse.reuse_key(row, spec, db.settings)
+            reuse.adopt(session, row, spec, advance.releases_of(row))
+        _complete(session, row, trial, result)
+        return True
+
+
+def _complete(session: Session, row: BisectionRow, trial: TrialRow, result: Result) -> None:
+    trial.observation_id = results.save(session, result, row.reuse_key if reuse.is_reusable(result.summary) else None)
+    trial.state, trial.finished, trial.activity = "done", now(session), ""
+    session.flush()
+    advance.advance(session, row)
+
+
+def give_back(db: Database, lease: Lease, outage: str | None = None, *, final: bool = False) -> None:
+    """Requeue a trial. After an outage it waits, longer each time, and too many end the bisection in an error."""
+    with db.transaction() as session:
+        if not (taken := _take(session, lease)):
+            return
+        row, trial = taken
+        trial.outages += outage is not None
+        if outage and (final or trial.outages >= (2 if row.local_slots else db.settings.outage_attempts)):
+            return advance.fail(session, row, outage)
+        trial.not_before = now(session) + min(60, 2 ** (trial.outages - 1)) if outage else 0
+        _requeue(session, row, trial, f"will try again: {outage}" if outage else "")
+
+
+def _requeue(session: Session, row: BisectionRow, trial: TrialRow, activity: str) -> None:
+    trial.state, trial.node, trial.preferred_node, trial.activity = "queued", None, None, activity
+    assert trial.id is not None
+    announce(session, trial.id, advance.queue_name(None, row.gpus))
+
+
+def sweep(db: Database) -> None:
+    """Requeue trials whose worker went silent. One that keeps doing that to workers is set aside."""
+    with db.transaction() as session:
+        query = select(TrialRow.id, TrialRow.attempt, TrialRow.bisection_id).where(TrialRow.state == "running")
+        expired = session.exec(query.where(TrialRow.lease_until < now(session))).all()
+    for trial_id, attempt, bisection_id in expired:
+        with db.transaction() as session:
+            taken = _take(session, Lease(trial_id or 0, attempt, bisection_id))
+            if taken is None or taken[1].lease_until >= now(session):
+                continue
+            row, trial = taken
+            trial.lost_leases += not row.local_slots
+            reason = f"it was set aside after its worker died {_MOST_LOST_LEASES} times"
+            request = results.request_of(trial)
+            if trial.lost_leases < _MOST_LOST_LEASES:
+                _requeue(session, row, trial, "its worker went silent")
+            elif isinstance(request, Trial):
+                _complete(session, row, trial, Result(Observation(request, "skipped", Failure("set aside", reason))))
+            else:
+                advance.fail(session, row, f"Preparing environments failed: {reason}.")

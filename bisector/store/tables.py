@@ -1,0 +1,138 @@
+"""The tables. Times are seconds since the epoch by the database's clock; records are JSON text (see codec)."""
+
+from sqlalchemy import Double, Index, UniqueConstraint
+from sqlmodel import Field, SQLModel
+
+SQLModel.metadata.naming_convention = {
+    "ix": "ix_%(table_name)s_%(column_0_name)s",
+    "uq": "uq_%(table_name)s_%(column_0_name)s",
+    "fk": "fk_%(table_name)s_%(column_0_name)s",
+    "pk": "pk_%(table_name)s",
+}
+
+ACTIVE = ("queued", "running", "explaining")
+PENDING = ("queued", "running")
+
+
+class ReproRow(SQLModel, table=True):
+    __tablename__ = "repro"
+
+    digest: str = Field(primary_key=True)
+    archive: bytes
+
+
+class BisectionRow(SQLModel, table=True):
+    __tablename__ = "bisection"
+    __table_args__ = (
+        Index("ix_bisection_created", "created", "id"),
+        Index("ix_bisection_state", "state", "created"),
+        Index("ix_bisection_package", "package", "created"),
+        Index("ix_bisection_outcome", "outcome", "created"),
+        UniqueConstraint("idempotency_key"),
+    )
+
+    id: str = Field(primary_key=True)
+    created: float = Field(sa_type=Double)
+    finished: float | None = Field(None, sa_type=Double)
+    state: str = "queued"
+    outcome: str | None = None
+    # Raised by every change; raising it is also what serialises changes to one bisection.
+    revision: int = 0
+    name: str
+    package: str
+    repro_digest: str = Field(foreign_key="repro.digest", index=True)
+    command: str
+    question: str = Field(index=True)
+    spec: str
+    releases: str
+    notices: str = "[]"
+    # Set when a terminal runs the trials itself; a service leaves those alone.
+    local_slots: int | None = None
+    # A watch's check, which lists leave out.
+    hidden: bool = False
+    owner: str | None = None
+    idempotency_key: str | None = None
+    gpus: int = 0
+    data_sets: str = "[]"
+    one_node: bool = False
+    hardware: str | None = None
+    setup: str | None = None
+    reuse_key: str | None = None
+    survey: str = "{}"
+    verdict: str | None = None
+    explanation: str | None = None
+    runs: int = 0
+    reused: int = 0
+    environments: int = 0
+    run_seconds: float = Field(0.0, sa_type=Double)
+
+
+class ObservationRow(SQLModel, table=True):
+    """An observation or a lookup's answer. Bisections that reuse it share the row."""
+
+    __tablename__ = "observation"
+
+    id: int | None = Field(None, primary_key=True)
+    created: float = Field(sa_type=Double, index=True)
+    reuse_key: str | None = Field(None, index=True)
+    kind: str
+    summary: str
+    curves: bytes = b""
+    preview: bytes = b""
+    log: bytes | None = None
+
+
+class FigureRow(SQLModel, table=True):
+    __tablename__ = "figure"
+
+    id: int | None = Field(None, primary_key=True)
+    observation_id: int = Field(foreign_key="observation.id", index=True, ondelete="CASCADE")
+    name: str
+    media_type: str
+    content: bytes
+
+
+class TrialRow(SQLModel, table=True):
+    __tablename__ = "trial"
+    # A worker may still hold the id of a deleted row, so SQLite must not hand it out again.
+    __table_args__ = ({"sqlite_autoincrement": True},)
+
+    id: int | None = Field(None, primary_key=True)
+    bisection_id: str = Field(foreign_key="bisection.id", index=True, ondelete="CASCADE")
+    state: str = Field("queued", index=True)
+    kind: str
+    release: str = ""
+    request: str
+    upcoming: str = "[]"
+    # Raised by each claim. Heartbeats and the result must carry it.
+    attempt: int = 0
+    lost_leases: int = 0
+    outages: int = 0
+    node: str | None = None
+    preferred_node: str | None = None
+    activity: str = ""
+    created: float = Field(sa_type=Double)
+    not_before: float = Field(0.0, sa_type=Double)
+    lease_until: float = Field(0.0, sa_type=Double)
+    started: float | None = Field(None, sa_type=Double)
+    finished: float | None = Field(None, sa_type=Double)
+    observation_id: int | None = Field(None, foreign_key="observation.id", index=True)
+    reused: bool = False
+
+
+class NodeRow(SQLModel, table=True):
+    __tablename__ = "node"
+
+    name: str = Field(primary_key=True)
+    description: str
+    alive_until: float = Field(sa_type=Double)
+
+
+class TokenRow(SQLModel, table=True):
+    __tablename__ = "token"
+
+    id: str = Field(primary_key=True)
+    name: str
+    digest: str = Field(unique=True)
+    scopes: str
+    created: float = Field(sa_type=Double)

@@ -1,0 +1,85 @@
+"""Following a bisection to its end. Progress goes to standard error: live on a terminal, else as plain lines."""
+
+import contextlib
+import logging
+import os
+import signal
+from collections.abc import Iterator
+
+from rich.console import Group
+from rich.live import Live
+from rich.spinner import Spinner
+from rich.text import Text
+
+from bisector.errors import InputError, MachineError
+from bisector.report.shapes import Report
+from cli import terminal
+from cli.backends import Backend
+
+_EXIT_CODES = {"found": 0, "range": 0, "no_difference": 1, "inconclusive": 1}
+
+
+@contextlib.contextmanager
+def interruptible() -> Iterator[None]:
+    """Being told to terminate is as clean as Ctrl-C."""
+    # What a worker would log is shown as progress or as the verdict; only its own faults are worth a traceback.
+    logging.basicConfig(level=logging.ERROR)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    yield
+
+
+def follow(backend: Backend, bisection_id: str) -> Report:
+    console = terminal.console(stderr=True)
+    said: set[str] = set()
+    with Live(console=console, transient=True, auto_refresh=console.is_terminal, redirect_stdout=False) as live:
+        while not (report := backend.report(bisection_id, with_curves=False)).bisection.is_over:
+            for line in _lines(report, plain=not console.is_terminal):
+                if line not in said:
+                    said.add(line)
+                    console.print(terminal.clean(line), soft_wrap=True)
+            if console.is_terminal:
+                live.update(_panel(report))
+            backend.wait()
+    return backend.report(bisection_id)
+
+
+def _lines(report: Report, plain: bool) -> Iterator[str]:
+    head = report.bisection
+    yield f"Bisection {head.id}: {head.package}, from {report.options['good'] or 'a release to be found'} (good) to {head.bad} (bad)."
+    if head.outcome:
+        # The release is worth knowing now; the explanation may take a while.
+        yield f"{head.message} Looking for the package and lines at fault."
+    else:
+        yield from head.notes
+    if plain:
+        slow = ("downloading", "building", "installing Python", "will try again")
+        yield from (f"{a.release}: {a.doing}".lstrip(": ") for a in report.activities if a.doing.startswith(slow))
+        yield from (f"{r.version}: {r.status}, {r.detail}" for r in report.releases if r.runs and r.status != "unclear")
+        yield from [head.message] * ((head.outcome is None and head.state != "queued") or "worker" in head.message)
+
+
+def _panel(report: Report) -> Group:
+    head = report.bisection
+    left = f", about {terminal.duration(report.seconds_left)} left in the search" if report.seconds_left else ""
+    status = "Explaining." if head.outcome else head.message
+    doing = [
+        Spinner("dots", Text(terminal.clean(f"{a.release or 'preparing'}: {a.doing} ({terminal.duration(a.seconds)})")))
+        for a in report.activities
+    ]
+    return Group(terminal.strip(report.releases), Text(f"{status} {head.runs} runs{left}."), *doing)
+
+
+def present(backend: Backend, report: Report, as_json: bool) -> int:
+    """Print the result and give the exit code."""
+    head = report.bisection
+    if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
+        with open(summary, "a", encoding="utf-8") as file:
+            file.write(backend.document(head.id, "md"))
+    if as_json:
+        terminal.print_json(head)
+    if head.outcome == "error":
+        raise (InputError if head.fault == "input" else MachineError)(head.message)
+    if not as_json:
+        terminal.print_report(report)
+    return _EXIT_CODES.get(head.outcome or "", 1)

@@ -1,0 +1,87 @@
+"""Bisections in this machine's database, run by this process."""
+
+import contextlib
+import sys
+import threading
+from collections.abc import Iterator
+from typing import Literal
+
+from bisector import intake
+from bisector.errors import InputError, MachineError
+from bisector.index import Index
+from bisector.report import assemble, documents
+from bisector.report.shapes import Bisection, Page, Report, TrialSummary
+from bisector.repro.bundle import Repro
+from bisector.settings import Settings
+from bisector.spec import Options
+from bisector.store import bisections, results
+from bisector.store.database import Database
+
+
+class Local:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._db = Database(settings)
+        self._changed = threading.Event()
+
+    @contextlib.contextmanager
+    def started(self, repro: Repro, options: Options, jobs: int) -> Iterator[str]:
+        from workers import devices, pool, sandbox
+        from workers.task import try_lock
+        from workers.worker import Worker
+
+        question = intake.ask(repro, options, self._settings, Index(self._settings))
+        if warning := sandbox.WARNINGS.get(sandbox.level(self._settings)):
+            print(f"Warning: {warning}", file=sys.stderr)
+        if options.gpus and (cards := len(devices.find_cards())) < options.gpus:
+            raise MachineError(f"This asks for {options.gpus} GPU, and nvidia-smi shows {cards}. Try --server.")
+        with try_lock(self._settings.folder("locks") / f"run-{bisections.question_digest(question)}") as alone:
+            if not alone:
+                raise InputError("Another terminal is running this very bisection. `bisector list` shows it.")
+            with self._db.transaction() as session:
+                if row := bisections.unfinished(session, question):
+                    print(f"Resuming {row.id}.", file=sys.stderr)
+                    bisections.resume(session, row.id, jobs)
+                else:
+                    row = bisections.start(session, question, local_slots=jobs)
+            try:
+                with pool.running(Worker(self._db, [options.device], jobs, only=row.id), self._changed.set):
+                    yield row.id
+            except KeyboardInterrupt:
+                self.cancel(row.id)
+                print("\nInterrupted. The same command resumes it.", file=sys.stderr)
+                raise
+
+    def wait(self) -> None:
+        self._changed.wait(0.5)
+        self._changed.clear()
+
+    def page(self, limit: int) -> Page[Bisection]:
+        with self._db.transaction() as session:
+            rows, following = bisections.page(session, bisections.Filters(), limit)
+            return Page(items=[assemble.summary(session, row) for row in rows], next=following)
+
+    def report(self, bisection_id: str, *, with_curves: bool = True) -> Report:
+        with self._db.transaction() as session:
+            return assemble.report(session, bisections.get(session, bisection_id), with_curves=with_curves)
+
+    def trials(self, bisection_id: str) -> list[TrialSummary]:
+        with self._db.transaction() as session:
+            return assemble.trials(session, bisections.get(session, bisection_id))
+
+    def log(self, bisection_id: str, trial_id: int) -> str:
+        with self._db.transaction() as session:
+            return results.log(session, results.finished_trial(session, bisection_id, trial_id))
+
+    def document(self, bisection_id: str, kind: Literal["md", "html"]) -> str:
+        with self._db.transaction() as session:
+            row = bisections.get(session, bisection_id)
+            if kind == "md":
+                return documents.markdown(session, row)
+            from api.pages.rendering import standalone
+
+            return standalone(session, row)
+
+    def cancel(self, bisection_id: str) -> Bisection:
+        with self._db.transaction() as session:
+            return assemble.summary(session, bisections.cancel(session, bisections.get(session, bisection_id).id))

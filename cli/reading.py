@@ -1,0 +1,64 @@
+"""What was typed, as a repro and options."""
+
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from bisector.errors import InputError
+from bisector.repro import archive, forms
+from bisector.repro.bundle import MAX_TOTAL_BYTES, Repro
+from bisector.settings import load_settings
+from bisector.spec import Options, parse_options
+
+
+def read(typed: Mapping[str, Any], *, local: bool) -> tuple[Repro, Options]:
+    values = {name: value for name, value in typed.items() if name in Options.model_fields and value is not None}
+    values |= {"explain": not typed["no_explain"], "env": dict(map(_variable, typed["env"] or ()))}
+    source, _, node = typed["source"].strip().partition("::")
+    if local:
+        root = Path(source) if os.path.isdir(source) else Path()
+        values["data"] = [_data(path, root) for path in typed["data"] or ()]
+    if node:
+        values["command"] = f"{Path(source).name}::{node}"
+    options = parse_options(values)
+    try:
+        return _repro(source, options, tuple(typed["block"] or ())), options
+    except OSError as error:
+        raise InputError(f"Cannot read {error.filename or source}: {error.strerror}.", "repro") from None
+
+
+def _variable(typed: str) -> tuple[str, str]:
+    name, equals, value = typed.partition("=")
+    if not equals and name not in os.environ:
+        raise InputError(f"--env takes NAME=VALUE, or the name of a variable that is set here, not {typed!r}.", "env")
+    return name.strip(), value if equals else os.environ[name]
+
+
+def _data(typed: str, root: Path) -> str:
+    """NAME=PATH: the repro finds it under its absolute path, and under the name that it has from the project."""
+    path = Path(os.path.abspath(os.path.expanduser(typed)))
+    if not path.exists():
+        raise InputError(f"--data {typed} does not exist.", "data")
+    if load_settings().folder().is_relative_to(path.resolve()):
+        raise InputError(f"--data {typed} holds Bisector's own files. Name the folder of the data itself.", "data")
+    name = path.relative_to(root.absolute()) if path.is_relative_to(root.absolute()) else Path(path.name)
+    return f"{str(name).replace('=', '_')}={path.resolve()}"
+
+
+def _repro(source: str, options: Options, blocks: tuple[int, ...]) -> Repro:
+    if source == "-":
+        return forms.from_file("repro", sys.stdin.buffer.read(MAX_TOTAL_BYTES + 1), options, blocks)
+    if source.startswith(("http://", "https://")):
+        from bisector.repro import github
+
+        return github.from_url(source, load_settings(), options, blocks)
+    path = Path(source).expanduser()
+    if path.is_dir():
+        elsewhere = [load_settings().folder(), *(Path(entry.partition("=")[2]) for entry in options.data)]
+        return forms.from_project(path.resolve().name, archive.read_folder(path, elsewhere), options)
+    with path.open("rb") as file:
+        if path.suffix.lower() != ".zip":
+            archive.Allowance().take(path.name, path.stat().st_size)
+        return forms.from_file(path.name, file.read(MAX_TOTAL_BYTES + 1), options, blocks)

@@ -1,0 +1,155 @@
+"""Results on a terminal. Text from a repro is never read as markup or as control codes."""
+
+import math
+import re
+import sys
+from collections.abc import Iterable, Sequence
+
+from pydantic import BaseModel
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from bisector.metrics.curves import thinned
+from bisector.report.markdown import release_rows, status_words
+from bisector.report.shapes import Bisection, ReleaseSummary, Report, TrialSummary
+
+_STYLES = {"good": "green", "bad": "red", "untestable": "yellow", "running": "cyan", "unclear": "magenta"}
+_SIGNS = {"good": "✓", "bad": "✗", "untestable": "~", "running": "▶", "unclear": "?", "untested": "·"}
+_BARS = "▁▂▃▄▅▆▇█"
+
+
+def console(stderr: bool = False) -> Console:
+    terminal = (sys.stderr if stderr else sys.stdout).isatty()
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=None if terminal else 140)
+
+
+def clean(text: str) -> str:
+    return re.sub(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text)
+
+
+def duration(seconds: float) -> str:
+    return (
+        f"{seconds:.0f} s"
+        if seconds < 120
+        else f"{seconds / 60:.0f} min"
+        if seconds < 7200
+        else f"{seconds / 3600:.1f} h"
+    )
+
+
+def print_json(shape: BaseModel) -> None:
+    print(shape.model_dump_json(indent=2, by_alias=True))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    out = console()
+    table = Table(box=box.SIMPLE_HEAD if out.is_terminal else None, pad_edge=False, show_edge=False)
+    for name in header:
+        table.add_column(name, overflow="fold")
+    for row in rows:
+        table.add_row(*(cell if isinstance(cell, Text) else Text(clean(str(cell))) for cell in row))
+    out.print(table)
+
+
+def strip(releases: Sequence[ReleaseSummary]) -> Text:
+    signs = [(_SIGNS[r.status], _STYLES.get(r.status, "" if r.chance else "dim")) for r in releases]
+    return Text.assemble(f"{releases[0].version} ", *signs, f" {releases[-1].version}")
+
+
+def sparkline(values: Sequence[float], low: float, high: float) -> str:
+    return "".join(
+        _BARS[round(7 * (v / 2 - low / 2) / (high / 2 - low / 2 or 1))] if math.isfinite(v) else "!" for v in values
+    )
+
+
+def _print_curves(report: Report) -> None:
+    curves = {
+        f"{side.release} ({side.role})": [value for _, value in thinned(curve.points, 50)]
+        for side in report.sides
+        for curve in report.curves
+        if (curve.release, curve.seed) == (side.release, side.trial.seed) and len(curve.points) > 1
+    }
+    if finite := [value for values in curves.values() for value in values if math.isfinite(value)]:
+        rows = [
+            (name, sparkline(v, min(finite), max(finite)), f"{v[0]:.4g} → {v[-1]:.4g}") for name, v in curves.items()
+        ]
+        print()
+        print_table([clean(report.curve_metric or ""), "", ""], rows)
+
+
+def print_report(report: Report) -> None:
+    out, head = console(), report.bisection
+    rows = [
+        (
+            label + " (yanked)" * (release.yanked and release.runs > 0),
+            Text(status_words(release), "dim" if not release.runs else _STYLES.get(release.status, "")),
+            release.runs or "",
+            release.python or "",
+            release.detail if len(release.detail) < 160 else release.detail[:157] + "...",
+        )
+        for label, release in release_rows(report.releases)
+    ]
+    print_table([head.package, "result", "runs", "python", "evidence"], rows)
+    _print_curves(report)
+    if report.differing_pins:
+        print()
+        pins = [(name, old or "absent", new or "absent") for name, old, new in report.differing_pins]
+        print_table(["pins that differ", *(side.release for side in report.sides)], pins)
+    if head.changes:
+        print()
+        print_table(["change", "after", "first seen in"], [(c.kind, c.before, c.first) for c in head.changes])
+    culprit = head.culprit
+    if culprit and culprit.patch:
+        print()
+        for line in clean(culprit.patch).splitlines():
+            out.print(line, style={"+": "green", "-": "red", "@": "cyan"}.get(line[:1], ""), soft_wrap=True)
+
+    notes = [
+        *head.notes,
+        *(
+            f"{r.version} needed {', '.join(r.repairs)} added in order to import."
+            for r in report.releases
+            if r.repairs and r.version in (head.before, head.first)
+        ),
+    ]
+    notes += [f"Upstream changes: {culprit.compare_url}"] if culprit and culprit.compare_url else []
+    sure = f"confidence {head.confidence:.2%}, " if head.confidence else ""
+    reused = f" and {head.reused} reused" if head.reused else ""
+    notes.append(
+        f"Bisection {head.id}: {sure}{head.runs} runs ({duration(head.run_seconds)}){reused}, {head.environments} environments."
+    )
+    avoid = f" To avoid the bug: {culprit.constraint}" if culprit and culprit.constraint else ""
+    print()
+    out.print(clean("\n".join(notes)), style="dim", soft_wrap=True)
+    print()
+    if head.explanation:
+        out.print(clean(head.explanation + avoid), soft_wrap=True)
+    out.print(clean(head.message), style="bold", soft_wrap=True)
+
+
+def print_bisections(bisections: Sequence[Bisection]) -> None:
+    if not bisections:
+        print("No bisections yet. Start one with `bisector run`.")
+        return
+    rows = [
+        (
+            b.id,
+            f"{b.created.astimezone():%Y-%m-%d %H:%M}",
+            b.name,
+            b.package,
+            b.good or "?",
+            b.bad,
+            b.outcome or b.state,
+            " ".join(b.suspects[-1:]),
+        )
+        for b in bisections
+    ]
+    print_table(["id", "started", "repro", "package", "good", "bad", "outcome", "first"], rows)
+
+
+def print_log(trial: TrialSummary, log: str) -> None:
+    print(f"==> trial {trial.id}: {trial.release}, seed {trial.seed}, {trial.status} <==")
+    # Of a line that a progress bar redrew, only the last state.
+    print("\n".join(clean(line.rstrip("\r").rpartition("\r")[2]) for line in log.split("\n")))

@@ -1,0 +1,150 @@
+"""Turning a claimed row into its result. Knows nothing of queues or leases."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from bisector import codec
+from bisector.errors import MachineError
+from bisector.index import Index
+from bisector.repro.bundle import Repro
+from bisector.settings import Settings
+from bisector.store.leases import Job
+from bisector.store.results import Result
+from bisector.trial import Answer, Failure, Lookup, Observation, Recipe, Trial
+from workers import cache, data, devices, overlays
+from workers.devices import Card
+from workers.environments import Environments
+from workers.recipes import Recipes
+from workers.runner import Resources, run_trial, with_cards
+from workers.scratch import scratch
+from workers.task import StoppedError, Task, UntestableError
+from workers.venv import Venv
+
+# A trial that has run this long is likely to leave time for a build.
+_BUILD_AHEAD_SECONDS = 10.0
+_CARD_CHECK = "import torch; x = torch.ones(8, 8, device='cuda'); assert (x @ x + 1).sum().item() == 576"
+
+
+class Executor:
+    def __init__(self, settings: Settings, cards: Sequence[Card]) -> None:
+        self._settings, self._cards = settings, cards
+        self._index = Index(settings)
+        self._environments = Environments(settings, self._index)
+        self._recipes = Recipes(settings, self._environments, cards)
+        self._working_cards: set[Recipe] = set()
+
+    def execute(self, job: Job, repro: Repro, task: Task) -> Result:
+        if isinstance(job.request, Lookup):
+            with self._node(task):
+                return Result(self._look_up(job, job.request, task))
+        trial, started = job.request, time.monotonic()
+        recipe = trial.recipe or job.recipe
+        try:
+            with contextlib.ExitStack() as held:
+                with self._node(task):
+                    recipe = recipe or self._recipes.recipe(job, trial.release, task)
+                    venv = held.enter_context(self._venv(job, trial, recipe, task))
+                build_seconds = round(time.monotonic() - started, 3)
+                cards = held.enter_context(devices.reserve(self._settings, self._cards, job.spec.gpus, task))
+                self._check_cards(venv, recipe, cards, task)
+                downloads = held.enter_context(self._downloads(job, task)) if job.spec.network else None
+                resources = Resources(cards, data.mounts(self._settings, job.spec, job.local), downloads)
+                with self._node(task, alone=job.spec.measures_cost), self._building_ahead(job, task):
+                    result = run_trial(self._settings, job.spec, repro, trial, venv, resources, task)
+        except UntestableError as error:
+            failure = Failure("build", str(error))
+            return Result(Observation(trial, "unbuildable", failure, recipe=recipe), log=str(error).encode())
+        assert isinstance(result.summary, Observation)
+        return replace(result, summary=replace(result.summary, recipe=recipe, build_seconds=build_seconds))
+
+    @contextlib.contextmanager
+    def _node(self, task: Task, alone: bool = False) -> Iterator[None]:
+        """Time and memory are measured with nothing else going on. The turnstile keeps others from overtaking."""
+        locks = self._settings.folder("locks")
+        with contextlib.ExitStack() as held:
+            with task.lock(locks / "turnstile"):
+                held.enter_context(task.lock(locks / "node", shared=not alone))
+            yield
+
+    def _use(self, job: Job, recipe: Recipe, task: Task) -> contextlib.AbstractContextManager[Venv]:
+        version = recipe.versions.get(job.spec.package, "").partition("+")[0]
+        return self._environments.use(recipe, f"{job.spec.package}=={version}", task)
+
+    @contextlib.contextmanager
+    def _venv(self, job: Job, trial: Trial, recipe: Recipe, task: Task) -> Iterator[Venv]:
+        with self._use(job, recipe, task) as venv:
+            if trial.overlay is None:
+                yield venv
+                return
+            with (
+                self._use(job, trial.overlay.donor, task) as donor,
+                overlays.overlaid(self._settings, venv, donor, trial.overlay) as mixture,
+            ):
+                yield mixture
+
+    @contextlib.contextmanager
+    def _downloads(self, job: Job, task: Task) -> Iterator[Path]:
+        """One trial at a time fills the folder, so that a data set is fetched once."""
+        key = codec.digest(job.lease.bisection_id)[:16]
+        with contextlib.ExitStack() as held:
+            held.enter_context(task.lock(cache.use_lock(self._settings, key), shared=True))
+            with contextlib.ExitStack() as first:
+                first.enter_context(task.lock(self._settings.folder("locks") / f"download-{key}"))
+                if not (self._settings.folder("downloads") / key).exists():
+                    held.push(first.pop_all())
+            yield self._settings.folder(f"downloads/{key}")
+
+    def _check_cards(self, venv: Venv, recipe: Recipe, cards: Sequence[Card], task: Task) -> None:
+        """With a real operation: a build without kernels for the card still says that CUDA is available."""
+        if not cards or "torch" not in recipe.versions or recipe in self._working_cards:
+            return
+        task.activity = "checking the GPU"
+        with scratch(self._settings) as folder:
+            code, output = venv.run(self._settings, task, with_cards(venv.jail(folder), cards), ["-c", _CARD_CHECK])
+        if code != 0:
+            errors = [line for line in output.splitlines() if "Error" in line] or [f"exit {code}"]
+            if "out of memory" in output or "busy or unavailable" in output:
+                raise MachineError(f"The {cards[0].name} is in use by something else: {errors[-1]}")
+            raise UntestableError(f"torch {recipe.versions['torch']} cannot run on {cards[0].name}: {errors[-1][:300]}")
+        self._working_cards.add(recipe)
+
+    @contextlib.contextmanager
+    def _building_ahead(self, job: Job, task: Task) -> Iterator[None]:
+        """While a long trial runs, build the environments that are likely to be next."""
+        if not job.upcoming or job.spec.measures_cost:
+            yield
+            return
+        ahead = Task()
+
+        def build() -> None:
+            # Whatever goes wrong here is met again, and reported, by the trial that needs the environment.
+            with contextlib.suppress(StoppedError, UntestableError, MachineError, OSError):
+                for version in () if ahead.stop.wait(_BUILD_AHEAD_SECONDS) else job.upcoming:
+                    self._recipes.recipe(job, version, ahead)
+
+        builder = threading.Thread(target=build, name="build-ahead")
+        builder.start()
+        try:
+            yield
+        finally:
+            ahead.stop.set()
+            builder.join()
+
+    def _look_up(self, job: Job, lookup: Lookup, task: Task) -> Answer:
+        if lookup.kind == "setup":
+            found = data.mounts(self._settings, job.spec, job.local)
+            return Answer(lookup, setup=replace(self._recipes.setup(job, task), data_digest=data.digest(found)))
+        if lookup.kind == "releases":
+            versions = sorted(self._index.files(lookup.package))
+            return Answer(lookup, releases=tuple(str(v) for v in versions if not v.is_prerelease))
+        assert lookup.old and lookup.new
+        try:
+            with self._use(job, lookup.old, task) as old, self._use(job, lookup.new, task) as new:
+                task.activity = "comparing files"
+                return Answer(lookup, difference=overlays.difference(old, new, lookup.package, set(lookup.paths)))
+        except UntestableError:
+            return Answer(lookup)

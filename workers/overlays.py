@@ -1,0 +1,123 @@
+"""The difference between two installed versions of a package, and private environments that mix them."""
+
+import ast
+import contextlib
+import filecmp
+import os
+import re
+import shutil
+from collections.abc import Collection, Iterator, Sequence
+from difflib import SequenceMatcher
+from pathlib import Path
+
+from bisector.repro import source
+from bisector.settings import Settings
+from bisector.trial import WHOLE_FILE, Difference, Hunk, Overlay
+from workers.environments import installed_files
+from workers.scratch import scratch
+from workers.venv import Venv
+
+Opcodes = Sequence[tuple[str, int, int, int, int]]
+
+
+def _lines(path: Path) -> list[bytes]:
+    return path.read_bytes().splitlines(keepends=True) if path.is_file() else []
+
+
+def _hunks(old: list[bytes], new: list[bytes]) -> list[Opcodes]:
+    # An empty file that comes or goes is one change too.
+    return list(SequenceMatcher(None, old, new).get_grouped_opcodes(3)) or [[("replace", 0, 0, 0, 0)]]
+
+
+def _functions(lines: list[bytes]) -> list[tuple[int, int, str]]:
+    """(first line, last line, name), outermost first. Python counts a function from its first decorator."""
+    try:
+        tree = source.parse(b"".join(lines).decode(errors="replace"))
+    except SyntaxError:
+        return []
+    return [
+        (min(part.lineno for part in (node, *node.decorator_list)), node.end_lineno or node.lineno, node.name)
+        for node in ast.walk(tree)
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
+    ]
+
+
+def _touched(functions: list[tuple[int, int, str]], spans: list[tuple[int, int]]) -> dict[int, str]:
+    return {first: name for first, last, name in functions for start, end in spans if first <= end and start < last}
+
+
+def _describe(old: list[bytes], new: list[bytes]) -> tuple[Hunk, ...]:
+    functions, hunks = (_functions(old), _functions(new)), []
+    for opcodes in _hunks(old, new):
+        changed = [opcode for opcode in opcodes if opcode[0] != "equal"]
+        before = _touched(functions[0], [(start, end) for _, start, end, _, _ in changed])
+        after = _touched(functions[1], [(start, end) for _, _, _, start, end in changed])
+        (_, a, _, c, _), (_, _, b, _, d) = opcodes[0], opcodes[-1]
+        name = next((f" def {name}" for name in (*before.values(), *after.values())), "")
+        body = []
+        for tag, i, j, k, m in opcodes:
+            same = tag == "equal"
+            body += [(b" " if same else b"-") + line for line in old[i:j]] + [
+                b"+" + line for line in new[k:m] if not same
+            ]
+        text = b"".join(line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in body)
+        header = f"@@ -{a + (b > a)},{b - a} +{c + (d > c)},{d - c} @@{name}\n"
+        hunks.append(Hunk(header + text.decode(errors="replace"), tuple(before) or (0,), tuple(after) or (0,)))
+    return tuple(hunks)
+
+
+def difference(old: Venv, new: Venv, package: str, loaded: Collection[str]) -> Difference:
+    """Of the Python files, only those that the repro loaded: no other can matter."""
+    roots = old.site_packages, new.site_packages
+
+    def differs(path: str) -> bool:
+        a, b = (root / path for root in roots)
+        return a.is_file() != b.is_file() or (a.is_file() and not filecmp.cmp(a, b, shallow=False))
+
+    paths = sorted({*installed_files(old, package), *installed_files(new, package)})
+    python = [path for path in paths if path.endswith(".py") and path in loaded and differs(path)]
+    return Difference(
+        {path: _describe(_lines(roots[0] / path), _lines(roots[1] / path)) for path in python},
+        compiled=any(differs(path) for path in paths if re.search(r"\.so(\.|$)", path)),
+    )
+
+
+def _mixed(old: list[bytes], new: list[bytes], chosen: Collection[int], reverts: bool) -> bytes:
+    lines, position = [], 0
+    for number, opcodes in enumerate(_hunks(old, new)):
+        if (number in chosen) != reverts:
+            (_, a, _, c, _), (_, _, b, _, d) = opcodes[0], opcodes[-1]
+            lines += old[position:a] + new[c:d]
+            position = b
+    return b"".join(lines + old[position:])
+
+
+@contextlib.contextmanager
+def overlaid(settings: Settings, base: Venv, donor: Venv, overlay: Overlay) -> Iterator[Venv]:
+    with scratch(settings) as folder:
+        copy = Venv(folder / "venv", base.interpreter)
+        shutil.copytree(base.path, copy.path, symlinks=True, copy_function=os.link)
+        # Console scripts name the Python that they were installed for.
+        for script in (copy.path / "bin").iterdir():
+            if (
+                not script.is_symlink()
+                and script.stat().st_size < 4096
+                and bytes(base.path) in (text := script.read_bytes())
+            ):
+                script.unlink()
+                script.write_bytes(text.replace(bytes(base.path), bytes(copy.path)))
+                script.chmod(0o755)
+        roots = (base.site_packages, donor.site_packages)[:: -1 if overlay.reverts else 1]
+        for path in {path for path, _ in overlay.changes}:
+            chosen = {number for other, number in overlay.changes if other == path}
+            target, given = copy.site_packages / path, donor.site_packages / path
+            # Writing through a hard link would change the cache and every sibling environment.
+            for stale in (target, *target.parent.glob(f"__pycache__/{target.stem}.*.pyc")):
+                stale.unlink(missing_ok=True)
+            if given.is_file():
+                target.parent.mkdir(parents=True, exist_ok=True)
+                old, new = (_lines(root / path) for root in roots)
+                target.write_bytes(
+                    given.read_bytes() if WHOLE_FILE in chosen else _mixed(old, new, chosen, overlay.reverts)
+                )
+        yield copy

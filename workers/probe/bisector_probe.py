@@ -1,0 +1,294 @@
+"""The probe: seeds a trial and reports on it. It must never change a result or raise into the repro.
+
+It imports little, since every import is paid by every trial. Events are lines of tab-separated fields, each sent in
+one write that a pipe keeps whole.
+"""
+
+import atexit
+import os
+import sys
+
+MYPY = False
+if MYPY:
+    from types import FrameType, TracebackType
+    from typing import Any, Callable, Dict, Optional
+
+_FOLDER = os.environ.get("BISECTOR_PROBE", "")
+_WORK = os.path.join(_FOLDER, "work", "")
+_SEED = int(os.environ.get("BISECTOR_SEED", "0"))
+_GRACE_SECONDS = 3
+_MOST_FIGURES = 12
+_pid = os.getpid()
+_is_root = "BISECTOR_PROBE_ROOT" not in os.environ
+_waiting = []  # type: List[Tuple[str, str, Any]]
+
+
+def _send(*fields: object) -> None:
+    line = "\t".join(str(field).replace("\t", " ").replace("\n", " ") for field in fields)
+    try:
+        # Opened each time: the repro may close or reuse any descriptor.
+        pipe = os.open(os.path.join(_FOLDER, "events"), os.O_WRONLY)
+        try:
+            os.write(pipe, line.encode("utf-8", "replace")[:4000] + b"\n")
+        finally:
+            os.close(pipe)
+    except OSError:
+        pass
+
+
+def _quietly(action: "Callable[..., object]", *args: object) -> None:
+    try:  # noqa: SIM105
+        action(*args)
+    except Exception:
+        pass
+
+
+def _before(owner: "Any", name: str, watch: "Callable[..., object]") -> None:
+    """Have `watch` see the arguments of each call."""
+    import functools
+
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    def watched(*args: "Any", **kwargs: "Any") -> "Any":
+        try:  # noqa: SIM105
+            watch(*args, **kwargs)
+        except Exception:
+            pass
+        return original(*args, **kwargs)
+
+    setattr(owner, name, watched)
+
+
+# Seeds
+
+
+def _seed(owner: "Any", name: str, *aliases: "Any") -> None:
+    """Seed a global generator, and add the trial's seed to later calls that seed it."""
+    import functools
+
+    original = getattr(owner, name)
+    # A child is left as it is: how workers are seeded may be the bug.
+    if _is_root and os.getpid() == _pid:
+        original(_SEED)
+
+    def shift(value: "Any") -> "Any":
+        if isinstance(value, int) or (type(value).__name__.startswith(("int", "uint")) and hasattr(value, "__index__")):
+            return int(value) + _SEED - (2**32 if int(value) < 2**32 <= int(value) + _SEED else 0)
+        return value
+
+    @functools.wraps(original)
+    def seed(*args: "Any", **kwargs: "Any") -> "Any":
+        named = {key: shift(value) if key in ("a", "seed") else value for key, value in kwargs.items()}
+        return original(*([shift(value) for value in args[:1]] + list(args[1:])), **named)
+
+    if _SEED:
+        for module in (owner, *aliases):
+            setattr(module, name, seed)
+
+
+# Metrics
+
+
+def _report(source: str, name: str, value: "Any") -> None:
+    torch = sys.modules.get("torch")  # type: Any
+    rank = os.environ.get("RANK") or os.environ.get("LOCAL_RANK") or "0"
+    group = getattr(getattr(getattr(torch, "distributed", None), "group", None), "WORLD", None)
+    if rank != "0" or (group is not None and torch.distributed.is_initialized() and torch.distributed.get_rank()):
+        return
+    value = getattr(value, "_forward_cache", value)
+    if isinstance(value, dict):
+        for key in value:
+            _quietly(_report, source, key, value[key])
+    elif getattr(value, "is_cuda", False):
+        # Reading a value waits for the card, so read many at once.
+        if value.numel() == 1:
+            _waiting.append((source, name, value.detach().clone()))
+        if len(_waiting) >= 100 or not _is_root:
+            _flush()
+    elif not isinstance(value, (str, bool)):
+        _send("metric", source, name, float(value.item() if hasattr(value, "item") else value))
+
+
+def _flush() -> None:
+    while _waiting:
+        source, name, value = _waiting.pop(0)
+        _send("metric", source, name, float(value.item()))
+
+
+def _on_backward(tensor: "Any", *_: object, **__: object) -> None:
+    frame = sys._getframe(2)  # type: Optional[FrameType]
+    sites = []  # type: List[str]
+    while frame is not None and len(sites) < 2:
+        path = _own_path(frame.f_code.co_filename)
+        if path:
+            sites.append(str(frame.f_lineno) if sites else f"{path}:{frame.f_lineno}")
+        frame = frame.f_back
+    if tensor.numel() == 1:
+        _report("backward", "loss@" + ("<".join(sites) or "backward"), tensor)
+
+
+def _own_path(filename: str) -> str:
+    """The path inside the repro, or nothing for other code. Before Python 3.9 a script's name stays relative."""
+    if filename.startswith(_WORK):
+        return os.path.normpath(filename[len(_WORK) :])
+    return os.path.normpath(filename) if filename.endswith(".py") and os.path.isfile(_WORK + filename) else ""
+
+
+def _on_torch(torch: "Any") -> None:
+    _quietly(_seed, torch, "manual_seed", torch.random)
+    _before(torch.Tensor, "backward", _on_backward)
+    if os.environ.get("CUDA_VISIBLE_DEVICES"):
+        torch.cuda._lazy_call(lambda: _send("gpu"))
+
+
+def _on_lightning(lightning: "Any") -> None:
+    def on_log(self: object, name: str, value: object, *_: object, **__: object) -> None:
+        _report("logged", name, value)
+
+    def on_output(self: object, output: "Any", *_: object, **__: object) -> None:
+        _report("logged", "", dict(output.get("progress_bar", {}), **output.get("log", {})))
+
+    if hasattr(lightning.LightningModule, "log"):
+        _before(lightning.LightningModule, "log", on_log)
+    elif hasattr(lightning, "TrainResult"):
+        _before(lightning.TrainResult.__mro__[1], "log", on_log)
+    # Before self.log, steps returned their metrics.
+    for name in ("process_output", "process_dict_result"):
+        if hasattr(lightning.Trainer, name):
+            _before(lightning.Trainer, name, on_output)
+
+
+# Figures
+
+
+def _on_pyplot(pyplot: "Any") -> None:
+    saved = []  # type: List[int]
+
+    def save_open_figures(*_: object, **__: object) -> None:
+        from matplotlib._pylab_helpers import Gcf  # type: ignore[import-not-found,unused-ignore]
+
+        for manager in Gcf.get_all_fig_managers():
+            # The first few and the latest few: the end of training matters most.
+            half = _MOST_FIGURES // 2
+            slot = len(saved) if len(saved) < half else half + len(saved) % half
+            saved.append(slot)
+            manager.canvas.figure.savefig(os.path.join(_FOLDER, "figures", f"figure-{slot + 1}.png"), dpi=90)
+
+    def show(*_: object, **options: object) -> None:
+        if options.get("block") is not False:
+            _quietly(save_open_figures)
+            # As when the windows are closed, or a notebook's cell ends.
+            pyplot.close("all")
+
+    pyplot.show = show
+    atexit.register(_quietly, save_open_figures)
+
+
+# Failures
+
+
+def _report_exception(error: BaseException, traceback: "Optional[TracebackType]") -> None:
+    path, line = "", 0
+    while traceback is not None:
+        own = _own_path(traceback.tb_frame.f_code.co_filename)
+        if own:
+            path, line = own, traceback.tb_lineno
+        traceback = traceback.tb_next
+    lines = [text.strip() for text in str(error).splitlines() if text.strip()] or [""]
+    # A worker's error arrives wrapped in a first line that is the same for every error.
+    wrapped = [text for text in lines[1:] if text.partition(":")[0].endswith(("Error", "Exception"))]
+    message = wrapped[-1] if wrapped and "Traceback (most recent call last)" in str(error) else lines[0]
+    _send("exception", int(_is_root and os.getpid() == _pid), type(error).__name__, path, line, message[:1000])
+
+
+def _on_uncaught(kind: "Any", error: BaseException, traceback: "Optional[TracebackType]") -> None:
+    _quietly(_report_exception, error, traceback)
+    sys.__excepthook__(kind, error, traceback)
+    if _is_root:
+        import signal
+
+        # Some releases hang at exit after a traceback. That is the crash, not a time-out.
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.alarm(_GRACE_SECONDS)
+
+
+def pytest_exception_interact(call: "Any") -> None:
+    """A pytest hook: there, no exception is ever uncaught."""
+    _quietly(_report_exception, call.excinfo.value, call.excinfo.tb)
+
+
+def _on_exit() -> None:
+    _quietly(_flush)
+    with open("/proc/self/status") as status:
+        _send("memory", next(line.split()[1] for line in status if line.startswith("VmHWM")))
+
+
+def _trace() -> None:
+    """Report each function of the environment's packages when it is first called."""
+    import threading
+
+    seen = set()  # type: Set[Tuple[str, int, str, bool]]
+    imports = []  # type: List[object]
+
+    def on_import(frame: "FrameType", event: str, argument: object) -> "Any":
+        if event == "return" and imports:
+            imports.pop()
+        return on_import
+
+    def on_call(frame: "FrameType", event: str, argument: object) -> "Any":
+        code = frame.f_code
+        if code.co_name == "_find_and_load":
+            imports.append(code)
+            return on_import
+        key = (code.co_filename, code.co_firstlineno, code.co_name, bool(imports))
+        if key not in seen:
+            seen.add(key)
+            _, inside, path = key[0].partition("/site-packages/")
+            if inside:
+                _send("called", path, 0 if key[2] == "<module>" else -key[1] if imports else key[1])
+        return None
+
+    threading.settrace(on_call)
+    sys.settrace(on_call)
+
+
+class _AfterImport:
+    """Calls a hook once a module has been imported by the repro; the probe never imports one itself."""
+
+    def __init__(self, hooks: "Dict[str, Callable[[Any], None]]") -> None:
+        self.hooks = hooks
+
+    def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "Any":
+        if name not in self.hooks:
+            return None
+        finders = [finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec")]
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in finders)), None)  # type: Any
+        if spec is not None and hasattr(spec.loader, "exec_module") and not isinstance(spec.loader, type):
+            execute = spec.loader.exec_module
+
+            def exec_module(module: "Any") -> None:
+                execute(module)
+                _quietly(self.hooks.pop(name, bool), module)
+
+            spec.loader.exec_module = exec_module
+        return spec
+
+
+def start() -> None:
+    os.environ["BISECTOR_PROBE_ROOT"] = "taken"
+    hooks = {
+        "random": lambda module: _seed(module, "seed"),
+        "numpy.random": lambda module: _seed(module, "seed"),
+        "torch": _on_torch,
+        "pytorch_lightning": _on_lightning,
+        "lightning.pytorch": _on_lightning,
+        "matplotlib.pyplot": _on_pyplot,
+    }  # type: Dict[str, Callable[[Any], None]]
+    for name in [name for name in hooks if name in sys.modules]:
+        _quietly(hooks.pop(name), sys.modules[name])
+    sys.meta_path.insert(0, _AfterImport(hooks))
+    sys.excepthook = _on_uncaught
+    atexit.register(_quietly, _on_exit)
+    if os.environ.get("BISECTOR_PROBE_TRACE"):
+        _trace()

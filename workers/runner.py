@@ -1,0 +1,165 @@
+"""One run of a repro in its environment."""
+
+import contextlib
+import fcntl
+import os
+import shutil
+import signal
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import psutil
+
+from bisector.errors import MachineError
+from bisector.repro.bundle import Repro
+from bisector.settings import Settings
+from bisector.spec import Spec
+from bisector.store.results import Result
+from bisector.trial import Failure, Observation, Side, Trial
+from workers import sandbox
+from workers.capture import Capture
+from workers.devices import Card
+from workers.processes import Exit, Limits, run_confined
+from workers.scratch import scratch
+from workers.task import Task
+from workers.venv import PROBE, Venv
+
+_SKIP_CODE = 125
+# Where scripts put what they download. Anything else, a checkpoint above all, must not reach the next trial.
+_DOWNLOAD_FOLDERS = ("data", "Data", "dataset", "datasets", "Datasets", "downloads", "MNIST", "FashionMNIST")
+_DOWNLOAD_FOLDERS += ("cifar-10-batches-py", "cifar-10-python.tar.gz", "cifar-100-python", "cifar-100-python.tar.gz")
+_NETWORK_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "no_proxy", "NO_PROXY")
+_PROXY_VARIABLES = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What a trial is given besides its environment. `data` maps a name in the working folder to a host path."""
+
+    cards: Sequence[Card] = ()
+    data: Mapping[str, Path] = field(default_factory=dict)
+    downloads: Path | None = None
+
+
+def with_cards(jail: sandbox.Jail, cards: Sequence[Card]) -> sandbox.Jail:
+    if not cards:
+        return jail
+    variables = {**jail.variables, "CUDA_VISIBLE_DEVICES": ",".join(card.uuid for card in cards)}
+    # NVIDIA's container runtime points to the driver this way.
+    variables["LD_LIBRARY_PATH"] = "/usr/local/nvidia/lib64:/usr/local/nvidia/lib"
+    return replace(jail, variables=variables, devices=[path for card in cards for path in card.device_files])
+
+
+def run_trial(
+    settings: Settings, spec: Spec, repro: Repro, trial: Trial, venv: Venv, resources: Resources, task: Task
+) -> Result:
+    level = sandbox.level(settings)
+    memory = spec.memory * 1e9 if spec.memory else 0.8 * psutil.virtual_memory().total
+    limits = Limits(spec.timeout, memory, measure_memory=spec.judge == "memory")
+    task.activity = "running"
+    with scratch(settings) as folder:
+        _lay_out(folder / "work", repro, resources)
+        jail = _jail(spec, repro, trial, venv, resources, folder)
+        if level == "bubblewrap":
+            # A Unix socket's path must be short, and DataLoader workers make theirs here.
+            jail = replace(jail, variables={**jail.variables, "TMPDIR": "/tmp"})
+        capture = Capture(repro, folder, spec.metric)
+        os.mkfifo(folder / "events")
+        with open(os.open(folder / "events", os.O_RDWR | os.O_NONBLOCK), "rb", buffering=0) as events:
+            with contextlib.suppress(OSError):
+                fcntl.fcntl(events, fcntl.F_SETPIPE_SZ, 1 << 20)
+
+            def followed() -> Side | None:
+                capture.events(events.read(1 << 20) or b"")
+                curve = capture.curves.named().get(trial.guide.metric) if trial.guide else None
+                return trial.guide.followed_by(tuple(curve.sketch)) if trial.guide and curve else None
+
+            ended = run_confined(repro.command, jail, level, task, capture.output, limits, lambda: bool(followed()))
+            side = followed()
+        if resources.downloads and ended.code == 0:
+            _keep_downloads(folder / "work", repro, resources.downloads)
+        figures = capture.finish()
+        if capture.failure and "No space left" in capture.failure.message and shutil.disk_usage(folder).free < 10**8:
+            raise MachineError(f"The disk of {settings.home} is full. Free space, or run `bisector cache prune`.")
+
+    curves = capture.curves.named()
+    observation = replace(
+        _outcome(trial, ended, capture, limits, side, bool(resources.cards)),
+        series={name: curve.series() for name, curve in curves.items()},
+        seconds=round(ended.seconds, 4),
+        memory=max(capture.memory, ended.memory),
+        output_digest=capture.output_digest,
+        executed={path: tuple(sorted(lines)) for path, lines in capture.executed.items()},
+        sandbox=level,
+    )
+    return Result(observation, {name: curve.points() for name, curve in curves.items()}, bytes(capture.log), figures)
+
+
+def _lay_out(work: Path, repro: Repro, resources: Resources) -> None:
+    for name, content in repro.files.items():
+        (work / name).parent.mkdir(parents=True, exist_ok=True)
+        (work / name).write_bytes(content)
+        if content.startswith(b"#!"):
+            (work / name).chmod(0o755)
+    kept = {name: resources.downloads / name for name in _DOWNLOAD_FOLDERS} if resources.downloads else {}
+    for name, target in (*resources.data.items(), *kept.items()):
+        if target.exists() and not target.is_symlink() and not os.path.lexists(work / name):
+            (work / name).parent.mkdir(parents=True, exist_ok=True)
+            (work / name).symlink_to(target)
+
+
+def _keep_downloads(work: Path, repro: Repro, downloads: Path) -> None:
+    for name in _DOWNLOAD_FOLDERS:
+        given = any(path.partition("/")[0] == name for path in repro.files)
+        if not given and not work.is_symlink() and not (work / name).is_symlink():
+            with contextlib.suppress(OSError):
+                (work / name).rename(downloads / name)
+
+
+def _jail(spec: Spec, repro: Repro, trial: Trial, venv: Venv, resources: Resources, folder: Path) -> sandbox.Jail:
+    jail = with_cards(venv.jail(folder), resources.cards)
+    # A project is run from its root without being installed.
+    roots = [folder / "work", folder / "work/src"] if len(repro.files) > 1 else []
+    variables = {
+        **jail.variables,
+        "PYTHONPATH": ":".join(map(str, [PROBE, *roots])),
+        "PYTHONHASHSEED": str(trial.seed),
+        "PYTEST_PLUGINS": "bisector_probe",
+        "PYTEST_ADDOPTS": "-s -p no:cacheprovider",
+        "BISECTOR_SEED": str(trial.seed),
+        "BISECTOR_PROBE": str(folder),
+        "BISECTOR_PROBE_TRACE": "1" * trial.trace,
+    }
+    if resources.downloads:
+        variables |= {name: os.environ[name] for name in _NETWORK_VARIABLES if name in os.environ}
+        # A proxy's address with a password in it is a secret.
+        variables |= {name: os.environ[name] for name in _PROXY_VARIABLES if "@" not in os.environ.get(name, "@")}
+        variables |= {"BISECTOR_DOWNLOADS": str(resources.downloads), "HOME": str(resources.downloads)}
+    return replace(
+        jail,
+        variables=variables | spec.env,
+        readable=[*jail.readable, *resources.data.values()],
+        writable=[resources.downloads] if resources.downloads else [],
+        network=spec.network,
+    )
+
+
+def _outcome(trial: Trial, ended: Exit, capture: Capture, limits: Limits, side: Side | None, gpu: bool) -> Observation:
+    if ended.ended_by == "request":
+        return Observation(trial, "short", followed=side)
+    if ended.ended_by == "memory cap":
+        return Observation(trial, "failed", Failure("memory cap", f"used over {limits.memory / 1e9:.3g} GB"))
+    if ended.ended_by == "time-out":
+        return Observation(trial, "failed", Failure("time-out", f"still running after {limits.seconds:g} s"))
+    if ended.code == _SKIP_CODE:
+        return Observation(trial, "skipped", Failure("exit 125", "the repro skipped it with exit 125"))
+    if ended.code == 0:
+        if gpu and not capture.used_gpu:
+            return Observation(trial, "skipped", Failure("no GPU", "the repro finished without using the GPU"))
+        return Observation(trial, "passed")
+    if capture.failure:
+        return Observation(trial, "failed", capture.failure)
+    number = ended.code - 128
+    kind = signal.Signals(number).name if 0 < number < 32 else f"exit {ended.code}"
+    return Observation(trial, "failed", Failure(kind))

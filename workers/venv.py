@@ -1,0 +1,57 @@
+"""A virtual environment, as the sandbox sees it."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from bisector.settings import Settings
+from workers import sandbox
+from workers.interpreters import Interpreter
+from workers.processes import Limits, run_confined
+from workers.task import Task
+
+PROBE = Path(__file__).resolve().parent / "probe"
+
+
+@dataclass(frozen=True)
+class Venv:
+    path: Path
+    interpreter: Interpreter
+
+    @property
+    def python(self) -> Path:
+        return self.path / "bin" / "python"
+
+    @property
+    def site_packages(self) -> Path:
+        return next(self.path.glob("lib/python*/site-packages"))
+
+    def jail(self, folder: Path) -> sandbox.Jail:
+        """Nothing of the worker's own environment gets in."""
+        variables = {
+            "PATH": f"{self.path / 'bin'}:/usr/local/bin:/usr/bin:/bin",
+            "HOME": str(folder / "home"),
+            "TMPDIR": str(folder / "tmp"),
+            "LANG": "C.UTF-8",
+            "MPLBACKEND": "Agg",
+            "CUDA_VISIBLE_DEVICES": "",
+            "PYTHONUNBUFFERED": "1",
+            "PYTHONNOUSERSITE": "1",
+            "PYTHONDONTWRITEBYTECODE": "1",
+        }
+        # How the operator tuned this machine's numerics applies to trials too.
+        tuning = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+        variables |= {name: os.environ[name] for name in tuning if name in os.environ}
+        return sandbox.Jail(folder, variables, [self.path, PROBE, *self.interpreter.folders])
+
+    def run(self, settings: Settings, task: Task, jail: sandbox.Jail, arguments: Sequence[object]) -> tuple[int, str]:
+        """Run Python in the sandbox: (exit code, the end of its output)."""
+        output = bytearray()
+
+        def keep(chunk: bytes, stderr: bool) -> None:
+            output[:] = (output + chunk)[-2000:]
+
+        command = [str(self.python), *map(str, arguments)]
+        result = run_confined(command, jail, sandbox.level(settings), task, keep, Limits(seconds=900))
+        return result.code, output.decode(errors="replace").strip()

@@ -1,0 +1,139 @@
+"""Claim, run, record: the one function that every driver calls."""
+
+import contextlib
+import logging
+import os
+import socket
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import lru_cache
+
+from bisector import codec
+from bisector.errors import MachineError
+from bisector.repro.bundle import Repro
+from bisector.store import bisections, leases, nodes
+from bisector.store.database import Database
+from bisector.store.leases import Job, Lease
+from bisector.store.results import Result
+from workers import cache, devices, sandbox, scratch
+from workers.executor import Executor
+from workers.task import StoppedError, Task, UntestableError
+
+log = logging.getLogger(__name__)
+_RECORD_ATTEMPTS = 8
+
+
+class Worker:
+    """One a process; its `run_next` is called from as many threads as it has slots."""
+
+    def __init__(self, db: Database, kinds: Sequence[str], slots: int, only: str | None = None) -> None:
+        """`kinds` are the devices to serve. `only` ties it to one bisection, which a terminal runs."""
+        self.db, self._only = db, only
+        settings = db.settings
+        cards = devices.find_cards() if "gpu" in kinds else []
+        # A node is a home on a host: two homes share neither cache nor locks.
+        host = f"{socket.gethostname()}-{codec.digest(str(settings.folder()), sorted(kinds) * (only is None))[:4]}"
+        self.node = nodes.Node(
+            name=settings.node_name or host,
+            slots=slots,
+            cpus=len(os.sched_getaffinity(0)),
+            processor=devices.processor(),
+            sandbox=sandbox.level(settings),
+            devices=tuple(kind for kind in kinds if kind == "cpu" or cards),
+            gpus=len(cards),
+            gpu_model=cards[0].name if cards else "",
+            driver=str(cards[0].driver) if cards else "",
+            data_sets=tuple(name for name, path in settings.data_sets.items() if path.exists()),
+        )
+        self._executor = Executor(settings, cards)
+        self._repro = lru_cache(maxsize=2)(self._load_repro)
+        self._tasks: set[Task] = set()
+        self.stopping = threading.Event()
+        scratch.remove_abandoned(settings)
+
+    def _load_repro(self, digest: str) -> Repro:
+        with self.db.transaction() as session:
+            return bisections.load_repro(session, digest)
+
+    def run_next(self) -> bool:
+        """False if there was nothing to claim."""
+        job = None if self.stopping.is_set() else leases.claim(self.db, self.node, self._only)
+        if job is None:
+            return False
+        task, context = Task(), {"bisection": job.lease.bisection_id, "trial": job.lease.trial_id}
+        try:
+            with self._leased(job.lease, task):
+                result = self._executor.execute(job, self._repro(job.repro_digest), task)
+                self._note_environment(job)
+                recorded = self._record(job, result)
+            log.info("trial recorded" if recorded else "trial no longer wanted", extra=context)
+        except StoppedError:
+            leases.give_back(self.db, job.lease)
+        except UntestableError as error:
+            leases.give_back(self.db, job.lease, str(error), final=job.local)
+        except (MachineError, OSError) as error:
+            log.warning("trial put off: %s", error, extra=context)
+            leases.give_back(self.db, job.lease, str(error))
+        except Exception as error:
+            log.exception("trial failed unexpectedly", extra=context)
+            leases.give_back(self.db, job.lease, f"Bisector itself failed: {error!r}", final=True)
+        return True
+
+    def _record(self, job: Job, result: Result) -> bool:
+        """An hour of training is worth waiting out a restart of the database for."""
+        for attempt in range(_RECORD_ATTEMPTS - 1):
+            try:
+                return leases.record(self.db, job.lease, result, self.node)
+            except MachineError:
+                if self.stopping.wait(0.25 * 2**attempt):
+                    break
+        return leases.record(self.db, job.lease, result, self.node)
+
+    def _note_environment(self, job: Job) -> None:
+        """Say at once that a new environment is here, so that the release's next trial is sent here too."""
+        label = f"{job.spec.package}=={getattr(job.request, 'release', '')}"
+        if not job.local and not label.endswith("==") and label not in self.node.environments:
+            with contextlib.suppress(MachineError):
+                self.register()
+
+    @contextlib.contextmanager
+    def _leased(self, lease: Lease, task: Task) -> Iterator[None]:
+        over = threading.Event()
+        period = min(2.0, self.db.settings.lease_seconds / 4)
+
+        def beat() -> None:
+            told, when = task.activity, time.monotonic()
+            while not over.wait(min(0.2, period)):
+                if task.activity != told or time.monotonic() - when > period:
+                    told, when = task.activity, time.monotonic()
+                    # With the database away the trial goes on; the attempt number settles it afterwards.
+                    with contextlib.suppress(MachineError):
+                        if not leases.heartbeat(self.db, lease, told):
+                            task.stop.set()
+
+        self._tasks.add(task)
+        if self.stopping.is_set():
+            task.stop.set()
+        threading.Thread(target=beat, name="heartbeat", daemon=True).start()
+        try:
+            yield
+        finally:
+            over.set()
+            self._tasks.discard(task)
+
+    def register(self) -> None:
+        settings = self.db.settings
+        entries = cache.entries(settings)
+        labels = tuple(sorted({entry.marker.label for entry in entries}))
+        if labels != self.node.environments:
+            self.node = replace(self.node, environments=labels, cache_bytes=cache.usage(settings))
+        with self.db.transaction() as session:
+            nodes.register(session, self.node, max(settings.lease_seconds, 5))
+
+    def stop(self) -> None:
+        """Running trials are killed and given back."""
+        self.stopping.set()
+        for task in list(self._tasks):
+            task.stop.set()
