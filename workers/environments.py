@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -17,16 +16,10 @@ from workers import cache, interpreters, scratch, sdists, torch_builds
 from workers.processes import run_trusted
 from workers.repairs import repairs_for
 from workers.resolution import Request, Resolver
+from workers.scratch import write_whole
 from workers.task import Task, UntestableError
 from workers.uv import uv
 from workers.venv import PROBE, Venv
-
-
-def write_whole(path: Path, text: str) -> None:
-    """Readers see all of the text or none of it."""
-    partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
-    partial.write_text(text)
-    partial.replace(path)
 
 
 def installed_files(venv: Venv, package: str) -> list[str]:

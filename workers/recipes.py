@@ -12,9 +12,10 @@ from bisector.store.leases import Job
 from bisector.trial import Recipe, Setup
 from workers import interpreters, torch_builds
 from workers.devices import Card
-from workers.environments import Environments, write_whole
+from workers.environments import Environments
 from workers.interpreters import NoPythonError
 from workers.resolution import Request
+from workers.scratch import write_whole
 from workers.task import Task, UntestableError
 
 _CUDA = "cuda"

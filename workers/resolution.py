@@ -4,6 +4,7 @@ import contextlib
 import email
 import platform
 import re
+import sys
 import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -119,6 +120,8 @@ class Resolver:
     ) -> tuple[str, ...]:
         # A bare 3.6 would mean 3.6.0, which `requires-python >= 3.6.1` rules out.
         options = ["--no-build", "--no-header", "--no-annotate", f"--python-version={request.python}.99"]
+        # Without an interpreter named, uv would search for that version and try to download it.
+        options += [f"--python={sys.executable}", "--no-python-downloads"]
         options += [f"--find-links={folder}" for folder in built.values()]
         options += torch_builds.uv_options(self._settings, build, {Requirement(line).name for line in lines})
         if request.cutoff:

@@ -11,6 +11,13 @@ from bisector.settings import Settings
 from workers.task import Task, try_lock
 
 
+def write_whole(path: Path, text: str) -> None:
+    """Readers see all of the text or none of it."""
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    partial.write_text(text)
+    partial.replace(path)
+
+
 def remove(path: Path) -> None:
     shutil.rmtree(path, ignore_errors=True)
     if path.exists():

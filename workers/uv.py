@@ -1,21 +1,36 @@
 """uv, with our cache and index and none of the user's configuration."""
 
+import json
 import os
 import re
+from pathlib import Path
 
 from uv import find_uv_bin
 
+from bisector import codec
 from bisector.errors import MachineError
-from bisector.index import without_credentials
+from bisector.index import Index, without_credentials
 from bisector.settings import Settings
 from workers.processes import run_trusted
+from workers.scratch import write_whole
 from workers.task import Task, UntestableError
 
 _KEPT = ("UV_NATIVE_TLS", "UV_SYSTEM_CERTS", "UV_HTTP_TIMEOUT", "UV_PYTHON_INSTALL_MIRROR", "UV_PYTHON_DOWNLOADS")
 _OUTAGE = re.compile(r"could not be queried|Failed to fetch|HTTP status|error sending request|No space left|os error")
+_MAYBE_STALE = re.compile(r"there is no version of ([\w.-]+)|only ([\w.-]+)\S* (?:is|are) available")
 _RELEASE_FAULT = re.compile(
     r"No solution found|wheel is invalid|Failed to parse (metadata|entry|version)|invalid metadata|binary distribution"
 )
+
+
+def _configuration(settings: Settings) -> Path:
+    """Many mirrors send no cache headers, and uv would then fetch every page and wheel header for every release."""
+    url = Index(settings).url
+    path = settings.folder("recipes") / f"uv-{codec.digest(url)}.toml"
+    if not path.exists():
+        caching = '{ api = "max-age=600", files = "max-age=31536000, immutable" }'
+        write_whole(path, f"[[index]]\nurl = {json.dumps(url)}\ndefault = true\ncache-control = {caching}\n")
+    return path
 
 
 def uv(settings: Settings, task: Task, *arguments: object, retries: int | None = None) -> str:
@@ -28,14 +43,12 @@ def uv(settings: Settings, task: Task, *arguments: object, retries: int | None =
     variables |= {
         "UV_CACHE_DIR": str(settings.folder("uv")),
         "UV_PYTHON_INSTALL_DIR": str(settings.folder("pythons")),
-        "UV_NO_CONFIG": "1",
+        "UV_CONFIG_FILE": str(_configuration(settings)),
         "UV_LINK_MODE": "hardlink",
         "UV_HTTP_RETRIES": str(settings.index_retries if retries is None else retries),
         "NO_COLOR": "1",
         "UV_NO_WRAP": "1",
     }
-    if settings.index_url:
-        variables["UV_DEFAULT_INDEX"] = settings.index_url
     downloading: dict[str, str] = {}
 
     def watch(chunk: bytes, stderr: bool) -> None:
@@ -53,5 +66,8 @@ def uv(settings: Settings, task: Task, *arguments: object, retries: int | None =
         return output
     reason = without_credentials(" ".join(errors[max(0, errors.find("error:")) :].removeprefix("error:").split()))
     if _RELEASE_FAULT.search(reason) and not _OUTAGE.search(reason):
+        # A cached page may be older than the release.
+        if (missing := _MAYBE_STALE.search(reason)) and "--refresh-package" not in arguments:
+            return uv(settings, task, *arguments, "--refresh-package", missing[1] or missing[2], retries=retries)
         raise UntestableError(reason)
     raise MachineError(f"uv failed: {reason[:600]}")
