@@ -21,5 +21,13 @@ class NotFoundError(InputError):
     """No such stored thing: HTTP 404."""
 
 
+class ForbiddenError(InputError):
+    """The token lacks a scope, or the thing is another's: HTTP 403."""
+
+
+class TooManyError(InputError):
+    """A token has as many unfinished bisections as it may: HTTP 429."""
+
+
 class MachineError(BisectorError):
     """The machine or the index failed. Retryable, and never evidence about a release: exit 3, HTTP 503."""

@@ -136,4 +136,5 @@ def _release(version: Version, files: list[DistributionPackage]) -> Release:
         uploaded,
         size=max((file.size or 0 for file in files), default=0),
         yanked=all(file.is_yanked for file in files),
+        has_wheel=any(file.package_type == "wheel" for file in files),
     )

@@ -30,7 +30,10 @@ class Question:
     notices: tuple[str, ...] = ()
 
 
-def ask(repro: Repro, options: Options, settings: Settings, index: Index, max_age: float = 0) -> Question:
+def ask(
+    repro: Repro, options: Options, settings: Settings, index: Index, max_age: float = 0, *, watching: bool = False
+) -> Question:
+    """A watch needs no bad end, and its good one may be the latest release."""
     imports = find_imports(repro)
     imported = {package for module in imports.required | imports.optional if (package := package_of(module))}
     notices = list(repro.notices)
@@ -43,12 +46,14 @@ def ask(repro: Repro, options: Options, settings: Settings, index: Index, max_ag
     pre = options.pre or options.nightly
     good = _end(package, history, options.good, "good") if options.good else None
     bad = _end(package, history, options.bad, "bad") if options.bad else releases.latest(history, pre).version
-    if good == bad:
+    open_ended = watching and options.bad is None
+    bad = good if good and open_ended else bad
+    if good == bad and not open_ended:
         raise InputError(f"--good and --bad are both {bad}. Give two different releases.", "bad")
     chosen = releases.between(history, good, bad, pre)
     if package == "lightning":
         chosen = [release for release in chosen if Version(release.version) >= _FIRST_UNIFIED_LIGHTNING]
-    if len(chosen) < 2:
+    if len(chosen) < 2 and not open_ended:
         raise InputError(f"{package} has no release before {bad} to compare it with.", "bad")
 
     filled = {"package": package, "good": good, "bad": bad, "requirements": requirements}

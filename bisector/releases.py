@@ -23,6 +23,7 @@ class Release:
     cutoff: datetime | None = None
     size: int = 0
     yanked: bool = False
+    has_wheel: bool = True
 
 
 def dated(releases: Sequence[Release]) -> list[Release]:

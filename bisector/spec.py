@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import InvalidName, canonicalize_name
@@ -10,6 +10,8 @@ from packaging.version import InvalidVersion, Version
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from bisector.errors import InputError
+
+M = TypeVar("M", bound=BaseModel)
 
 MAX_RELEASES = 1000
 MAX_RUNS = 5000
@@ -142,10 +144,10 @@ class Spec(Options):
         return self.judge in ("auto", "crash", "metric")
 
 
-def parse_options(values: Mapping[str, Any]) -> Options:
+def parse(model: type[M], values: Mapping[str, Any]) -> M:
     try:
-        return Options.model_validate(values)
+        return model.model_validate(values)
     except ValidationError as error:
         problem = error.errors()[0]
-        field = str(problem["loc"][0]).replace("requirements", "with")
+        field = str([*problem["loc"], "options"][0]).replace("requirements", "with")
         raise InputError(f"{field}: {problem['msg'].removeprefix('Value error, ')}.", field) from None

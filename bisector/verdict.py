@@ -17,7 +17,7 @@ class Change:
 
 @dataclass(frozen=True)
 class Verdict:
-    """`fault` tells the two kinds of error apart; `ends` is how the ends compare when that is all that was asked."""
+    """`fault` tells the two kinds of error apart; `ends` is how the bad end compares with the good one."""
 
     outcome: Outcome
     message: str

@@ -50,7 +50,7 @@ def run(
     from cli import backends, following, reading
 
     backend = backends.connect(server)
-    repro, options = reading.read(typed, local=server is None)
-    with following.interruptible(), backend.started(repro, options, jobs) as bisection_id:
+    given, options = reading.read(typed, local=server is None)
+    with following.interruptible(), backend.started(given, options, jobs) as bisection_id:
         report = following.follow(backend, bisection_id)
     raise Exit(following.present(backend, report, as_json))

@@ -4,13 +4,13 @@ from contextlib import AbstractContextManager
 from typing import Literal, Protocol
 
 from bisector.report.shapes import Bisection, Page, Report, TrialSummary
-from bisector.repro.bundle import Repro
+from bisector.repro.forms import Given
 from bisector.settings import load_settings
 from bisector.spec import Options
 
 
 class Backend(Protocol):
-    def started(self, repro: Repro, options: Options, jobs: int) -> AbstractContextManager[str]:
+    def started(self, given: Given, options: Options, jobs: int) -> AbstractContextManager[str]:
         """Gives the id of a bisection that runs while the block does."""
 
     def wait(self) -> None:

@@ -13,6 +13,7 @@ from rich.text import Text
 
 from bisector.errors import InputError, MachineError
 from bisector.report.shapes import Report
+from bisector.report.words import clean, duration
 from cli import terminal
 from cli.backends import Backend
 
@@ -37,7 +38,7 @@ def follow(backend: Backend, bisection_id: str) -> Report:
             for line in _lines(report, plain=not console.is_terminal):
                 if line not in said:
                     said.add(line)
-                    console.print(terminal.clean(line), soft_wrap=True)
+                    console.print(clean(line), soft_wrap=True)
             if console.is_terminal:
                 live.update(_panel(report))
             backend.wait()
@@ -61,10 +62,10 @@ def _lines(report: Report, plain: bool) -> Iterator[str]:
 
 def _panel(report: Report) -> Group:
     head = report.bisection
-    left = f", about {terminal.duration(report.seconds_left)} left in the search" if report.seconds_left else ""
+    left = f", about {duration(report.seconds_left)} left in the search" if report.seconds_left else ""
     status = "Explaining." if head.outcome else head.message
     doing = [
-        Spinner("dots", Text(terminal.clean(f"{a.release or 'preparing'}: {a.doing} ({terminal.duration(a.seconds)})")))
+        Spinner("dots", Text(clean(f"{a.release or 'preparing'}: {a.doing} ({duration(a.seconds)})")))
         for a in report.activities
     ]
     return Group(terminal.strip(report.releases), Text(f"{status} {head.runs} runs{left}."), *doing)

@@ -11,7 +11,7 @@ from bisector.errors import InputError, MachineError
 from bisector.index import Index
 from bisector.report import assemble, documents
 from bisector.report.shapes import Bisection, Page, Report, TrialSummary
-from bisector.repro.bundle import Repro
+from bisector.repro.forms import Given
 from bisector.settings import Settings
 from bisector.spec import Options
 from bisector.store import bisections, results
@@ -25,12 +25,12 @@ class Local:
         self._changed = threading.Event()
 
     @contextlib.contextmanager
-    def started(self, repro: Repro, options: Options, jobs: int) -> Iterator[str]:
+    def started(self, given: Given, options: Options, jobs: int) -> Iterator[str]:
         from workers import devices, pool, sandbox
         from workers.task import try_lock
         from workers.worker import Worker
 
-        question = intake.ask(repro, options, self._settings, Index(self._settings))
+        question = intake.ask(given.read(options), options, self._settings, Index(self._settings))
         if warning := sandbox.WARNINGS.get(sandbox.level(self._settings)):
             print(f"Warning: {warning}", file=sys.stderr)
         if options.gpus and (cards := len(devices.find_cards())) < options.gpus:

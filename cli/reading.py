@@ -3,17 +3,19 @@
 import os
 import sys
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from bisector.errors import InputError
-from bisector.repro import archive, forms
-from bisector.repro.bundle import MAX_TOTAL_BYTES, Repro
+from bisector.repro import archive
+from bisector.repro.bundle import MAX_TOTAL_BYTES
+from bisector.repro.forms import Given
 from bisector.settings import load_settings
-from bisector.spec import Options, parse_options
+from bisector.spec import Options, parse
 
 
-def read(typed: Mapping[str, Any], *, local: bool) -> tuple[Repro, Options]:
+def read(typed: Mapping[str, Any], *, local: bool) -> tuple[Given, Options]:
     values = {name: value for name, value in typed.items() if name in Options.model_fields and value is not None}
     values |= {"explain": not typed["no_explain"], "env": dict(map(_variable, typed["env"] or ()))}
     source, _, node = typed["source"].strip().partition("::")
@@ -22,9 +24,9 @@ def read(typed: Mapping[str, Any], *, local: bool) -> tuple[Repro, Options]:
         values["data"] = [_data(path, root) for path in typed["data"] or ()]
     if node:
         values["command"] = f"{Path(source).name}::{node}"
-    options = parse_options(values)
+    options = parse(Options, values)
     try:
-        return _repro(source, options, tuple(typed["block"] or ())), options
+        return replace(_given(source, options), blocks=tuple(typed["block"] or ())), options
     except OSError as error:
         raise InputError(f"Cannot read {error.filename or source}: {error.strerror}.", "repro") from None
 
@@ -47,18 +49,18 @@ def _data(typed: str, root: Path) -> str:
     return f"{str(name).replace('=', '_')}={path.resolve()}"
 
 
-def _repro(source: str, options: Options, blocks: tuple[int, ...]) -> Repro:
+def _given(source: str, options: Options) -> Given:
     if source == "-":
-        return forms.from_file("repro", sys.stdin.buffer.read(MAX_TOTAL_BYTES + 1), options, blocks)
+        return Given("repro", sys.stdin.buffer.read(MAX_TOTAL_BYTES + 1))
     if source.startswith(("http://", "https://")):
         from bisector.repro import github
 
-        return github.from_url(source, load_settings(), options, blocks)
+        return github.fetch(source, load_settings())
     path = Path(source).expanduser()
     if path.is_dir():
         elsewhere = [load_settings().folder(), *(Path(entry.partition("=")[2]) for entry in options.data)]
-        return forms.from_project(path.resolve().name, archive.read_folder(path, elsewhere), options)
+        return Given(path.resolve().name, archive.read_folder(path, elsewhere))
     with path.open("rb") as file:
         if path.suffix.lower() != ".zip":
             archive.Allowance().take(path.name, path.stat().st_size)
-        return forms.from_file(path.name, file.read(MAX_TOTAL_BYTES + 1), options, blocks)
+        return Given(path.name, file.read(MAX_TOTAL_BYTES + 1))

@@ -1,7 +1,6 @@
 """Results on a terminal. Text from a repro is never read as markup or as control codes."""
 
 import math
-import re
 import sys
 from collections.abc import Iterable, Sequence
 
@@ -12,31 +11,16 @@ from rich.table import Table
 from rich.text import Text
 
 from bisector.metrics.curves import thinned
-from bisector.report.markdown import release_rows, status_words
 from bisector.report.shapes import Bisection, ReleaseSummary, Report, TrialSummary
+from bisector.report.words import SIGNS, clean, duration, readable_log, release_rows, status_words
 
 _STYLES = {"good": "green", "bad": "red", "untestable": "yellow", "running": "cyan", "unclear": "magenta"}
-_SIGNS = {"good": "✓", "bad": "✗", "untestable": "~", "running": "▶", "unclear": "?", "untested": "·"}
 _BARS = "▁▂▃▄▅▆▇█"
 
 
 def console(stderr: bool = False) -> Console:
     terminal = (sys.stderr if stderr else sys.stdout).isatty()
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=None if terminal else 140)
-
-
-def clean(text: str) -> str:
-    return re.sub(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text)
-
-
-def duration(seconds: float) -> str:
-    return (
-        f"{seconds:.0f} s"
-        if seconds < 120
-        else f"{seconds / 60:.0f} min"
-        if seconds < 7200
-        else f"{seconds / 3600:.1f} h"
-    )
 
 
 def print_json(shape: BaseModel) -> None:
@@ -54,7 +38,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 
 def strip(releases: Sequence[ReleaseSummary]) -> Text:
-    signs = [(_SIGNS[r.status], _STYLES.get(r.status, "" if r.chance else "dim")) for r in releases]
+    signs = [(SIGNS[r.status], _STYLES.get(r.status, "" if r.chance else "dim")) for r in releases]
     return Text.assemble(f"{releases[0].version} ", *signs, f" {releases[-1].version}")
 
 
@@ -151,5 +135,4 @@ def print_bisections(bisections: Sequence[Bisection]) -> None:
 
 def print_log(trial: TrialSummary, log: str) -> None:
     print(f"==> trial {trial.id}: {trial.release}, seed {trial.seed}, {trial.status} <==")
-    # Of a line that a progress bar redrew, only the last state.
-    print("\n".join(clean(line.rstrip("\r").rpartition("\r")[2]) for line in log.split("\n")))
+    print(readable_log(log))

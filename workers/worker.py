@@ -12,6 +12,7 @@ from functools import lru_cache
 
 from bisector import codec
 from bisector.errors import MachineError
+from bisector.placement import Node
 from bisector.repro.bundle import Repro
 from bisector.store import bisections, leases, nodes
 from bisector.store.database import Database
@@ -35,7 +36,7 @@ class Worker:
         cards = devices.find_cards() if "gpu" in kinds else []
         # A node is a home on a host: two homes share neither cache nor locks.
         host = f"{socket.gethostname()}-{codec.digest(str(settings.folder()), sorted(kinds) * (only is None))[:4]}"
-        self.node = nodes.Node(
+        self.node = Node(
             name=settings.node_name or host,
             slots=slots,
             cpus=len(os.sched_getaffinity(0)),
@@ -137,3 +138,7 @@ class Worker:
         self.stopping.set()
         for task in list(self._tasks):
             task.stop.set()
+
+    def unregister(self) -> None:
+        with contextlib.suppress(MachineError), self.db.transaction() as session:
+            nodes.unregister(session, self.node.name)

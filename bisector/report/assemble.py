@@ -6,17 +6,28 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from sqlmodel import Session
+from sqlmodel import Session, select
 
 from bisector import codec
 from bisector.judges.metric import better_by_name, is_cost
+from bisector.placement import why_waiting
 from bisector.report import reproduce
-from bisector.report.shapes import Activity, Bisection, Curve, ReleaseSummary, Report, Side, TrialSummary
+from bisector.report.shapes import (
+    Activity,
+    Bisection,
+    Curve,
+    ReleaseSummary,
+    Report,
+    Side,
+    TrialDetail,
+    TrialSummary,
+    Worker,
+)
 from bisector.spec import Spec
 from bisector.store import advance, nodes, results
 from bisector.store.database import now
 from bisector.store.results import Entry
-from bisector.store.tables import ACTIVE, PENDING, BisectionRow
+from bisector.store.tables import ACTIVE, PENDING, BisectionRow, TrialRow
 from bisector.trial import Observation, Trial
 from bisector.verdict import Culprit, Explanation, Survey, Verdict
 
@@ -24,7 +35,7 @@ _MOST_CURVES = 60
 _MOST_CURVES_A_RELEASE = 8
 
 
-def _time(seconds: float | None) -> datetime | None:
+def moment(seconds: float | None) -> datetime | None:
     return None if seconds is None else datetime.fromtimestamp(round(seconds, 3), UTC)
 
 
@@ -48,8 +59,8 @@ def summary(session: Session, row: BisectionRow) -> Bisection:
             "metric": survey.metric,
             "explanation": explanation and explanation.message,
             "notes": [*codec.decode(list[str], row.notices), *(verdict.notes if verdict else ())],
-            "created": _time(row.created),
-            "finished": _time(row.finished),
+            "created": moment(row.created),
+            "finished": moment(row.finished),
         }
     )
 
@@ -74,7 +85,7 @@ def _lead(spec: Spec, verdict: Verdict, culprit: Culprit | None) -> str:
 def _progress(session: Session, row: BisectionRow, survey: Survey) -> str:
     if row.state == "cancelled":
         return "Cancelled before a verdict."
-    if not row.local_slots and (waiting := nodes.why_waiting(nodes.alive(session), advance.needs_of(row))):
+    if not row.local_slots and (waiting := why_waiting(nodes.alive(session), advance.needs_of(row))):
         return waiting
     if not survey.chances:
         return "Waiting for a free slot." if row.state == "queued" else "Comparing the two ends."
@@ -100,6 +111,32 @@ def trial_summary(entry: Entry, figures: dict[int, list[str]]) -> TrialSummary:
 def trials(session: Session, row: BisectionRow) -> list[TrialSummary]:
     figures = results.figure_names(session, row.id)
     return [trial_summary(entry, figures) for entry in results.entries(session, row.id) if entry.row.kind == "run"]
+
+
+def trial_detail(session: Session, row: BisectionRow, trial_id: int) -> TrialDetail:
+    trial = results.finished_trial(session, row.id, trial_id)
+    run = results.observation_of(session, trial)
+    # A mixture of two releases has no lock that would rebuild it.
+    recipe = None if run.trial.overlay else run.recipe
+    command = codec.decode(list[str], row.command)
+    return TrialDetail(
+        **vars(trial_summary(Entry(trial, run.trial, run), results.figure_names(session, row.id))),
+        lock=recipe and reproduce.lock_text(recipe),
+        commands=recipe and reproduce.commands(advance.spec_of(row), command, run.trial, recipe),
+    )
+
+
+def _activity(trial: TrialRow, time: float) -> Activity:
+    doing, seconds = trial.activity or "waiting for a slot", round(time - (trial.started or trial.created), 1)
+    return Activity(bisection=trial.bisection_id, release=trial.release, node=trial.node, doing=doing, seconds=seconds)
+
+
+def workers(session: Session) -> list[Worker]:
+    time, running = now(session), session.exec(select(TrialRow).where(TrialRow.state == "running")).all()
+    return [
+        Worker(node=node, running=[_activity(trial, time) for trial in running if trial.node == node.name])
+        for node in nodes.alive(session)
+    ]
 
 
 def report(session: Session, row: BisectionRow, metric: str | None = None, *, with_curves: bool = True) -> Report:
@@ -137,16 +174,7 @@ def report(session: Session, row: BisectionRow, metric: str | None = None, *, wi
         options=spec.model_dump(by_alias=True, exclude={"imports", "ends_only"})
         | {"env": dict.fromkeys(spec.env, "...")},
         releases=releases,
-        activities=[
-            Activity(
-                release=entry.row.release,
-                node=entry.row.node,
-                doing=entry.row.activity or "waiting for a slot",
-                seconds=round(time - (entry.row.started or entry.row.created), 1),
-            )
-            for entry in entries
-            if entry.row.state in PENDING
-        ],
+        activities=[_activity(entry.row, time) for entry in entries if entry.row.state in PENDING],
         seconds_left=_seconds_left(row, survey, runs),
         sides=sides,
         differing_pins=[

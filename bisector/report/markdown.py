@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from bisector.report.shapes import ReleaseSummary, Report
+from bisector.report.shapes import Report
+from bisector.report.words import release_rows, status_words
 from bisector.repro.bundle import Repro
 
 _MOST_REPRO_BYTES = 8000
@@ -24,24 +25,6 @@ def fenced(text: str, language: str = "") -> str:
 def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     lines = [header, ["---"] * len(header), *([escaped(str(cell)) for cell in row] for row in rows)]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
-
-
-def release_rows(releases: Sequence[ReleaseSummary]) -> list[tuple[str, ReleaseSummary]]:
-    """(label, release), with each stretch of releases that were not run folded into one row."""
-    groups: list[list[ReleaseSummary]] = []
-    for release in releases:
-        if groups and not release.runs and not groups[-1][0].runs and groups[-1][0].status == release.status:
-            groups[-1].append(release)
-        else:
-            groups.append([release])
-    return [
-        (f"{group[0].version} to {group[-1].version} ({len(group)})" if group[1:] else group[0].version, group[0])
-        for group in groups
-    ]
-
-
-def status_words(release: ReleaseSummary) -> str:
-    return f"{release.status} (inferred)" if release.inferred else release.status.replace("untested", "not run")
 
 
 def to_markdown(report: Report, repro: Repro | None = None) -> str:

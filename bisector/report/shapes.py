@@ -5,6 +5,7 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, PlainSerializer
 
+from bisector.placement import Node
 from bisector.verdict import Change, Culprit, Outcome
 
 T = TypeVar("T")
@@ -94,6 +95,7 @@ class ReleaseSummary(BaseModel):
 
 
 class Activity(BaseModel):
+    bisection: str
     release: str
     node: str | None
     doing: str
@@ -135,3 +137,79 @@ class Report(BaseModel):
     hardware: str | None
     sandboxes: list[str]
     revision: int
+
+
+class TrialDetail(TrialSummary):
+    lock: str | None
+    commands: str | None
+
+
+class Worker(BaseModel):
+    node: Node
+    running: list[Activity]
+
+
+class Preview(BaseModel):
+    """What a submission would do."""
+
+    package: str
+    good: str | None
+    bad: str
+    releases: int
+    requirements: list[str]
+    notices: list[str]
+
+
+CheckStatus = Literal[
+    "waiting",
+    "checking",
+    "bisecting",
+    "good",
+    "fixed",
+    "regressed",
+    "changed",
+    "still_bad",
+    "cannot_run",
+    "inconclusive",
+]
+
+
+class Check(BaseModel):
+    release: str
+    status: CheckStatus
+    against: str | None
+    bisection: str | None
+    message: str
+    metrics: dict[str, Number]
+
+
+class Watch(BaseModel):
+    """`good` is the latest release known to be good."""
+
+    id: str
+    name: str
+    package: str
+    good: str
+    repository: str | None
+    notify: list[str]
+    paused: bool
+    checks: list[Check]
+
+
+class Delivery(BaseModel):
+    id: str
+    received: datetime
+    event: str
+    repository: str
+    tag: str
+    status: Literal["waiting", "handled", "ignored"]
+    detail: str
+
+
+class Sending(BaseModel):
+    id: str
+    created: datetime
+    destination: str
+    title: str
+    status: Literal["waiting", "sent", "failed"]
+    detail: str

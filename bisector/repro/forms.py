@@ -3,7 +3,7 @@
 import re
 import shlex
 import sys
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from bisector.errors import InputError
@@ -12,6 +12,20 @@ from bisector.repro.bundle import Repro
 from bisector.spec import Options
 
 _PREFERRED_SCRIPTS = ("repro.py", "train.py", "main.py")
+
+
+@dataclass(frozen=True)
+class Given:
+    """A repro as it was handed over: one file's bytes, or a project's files. `blocks` picks from a bug report."""
+
+    name: str
+    content: bytes | dict[str, bytes]
+    blocks: tuple[int, ...] = ()
+
+    def read(self, options: Options) -> Repro:
+        if isinstance(self.content, dict):
+            return from_project(self.name, self.content, options)
+        return from_file(self.name, self.content, options, self.blocks)
 
 
 def from_file(name: str, content: bytes, options: Options, blocks: tuple[int, ...] = ()) -> Repro:

@@ -7,30 +7,25 @@ from typing import Any
 import httpx
 
 from bisector.errors import InputError, MachineError, TooLargeError
-from bisector.repro import forms
-from bisector.repro.bundle import MAX_FILE_BYTES, Repro
+from bisector.repro.bundle import MAX_FILE_BYTES
+from bisector.repro.forms import Given
 from bisector.settings import Settings
-from bisector.spec import Options
 
 _ISSUE = re.compile(r"https?://(?:www\.)?github\.com/([\w.-]+/[\w.-]+)/(?:issues|pull)/(\d+)\b[^#]*(?:#(.*))?")
 _GIST = re.compile(r"https?://gist\.github\.com/(?:[\w-]+/)?([0-9a-f]+)\b.*")
 
 
-def from_url(url: str, settings: Settings, options: Options, blocks: tuple[int, ...] = ()) -> Repro:
+def fetch(url: str, settings: Settings) -> Given:
     if issue := _ISSUE.fullmatch(url):
         comment = re.fullmatch(r"issuecomment-(\d+)", issue[3] or "")
         path = f"repos/{issue[1]}/issues/" + (f"comments/{comment[1]}" if comment else issue[2])
-        return forms.from_file(
-            f"issue-{issue[2]}.md", (_get(path, settings).get("body") or "").encode(), options, blocks
-        )
+        return Given(f"issue-{issue[2]}.md", (_get(path, settings).get("body") or "").encode())
     if gist := _GIST.fullmatch(url):
         listed = _get(f"gists/{gist[1]}", settings)["files"]
         if cut := [name for name, file in listed.items() if file.get("truncated")]:
             raise InputError(f"GitHub sends only the start of {cut[0]}. Download it and pass the file.", "repro")
         files = {re.sub(r"[/\\]", "_", name): file["content"].encode() for name, file in listed.items()}
-        if len(files) == 1:
-            return forms.from_file(*files.popitem(), options, blocks)
-        return forms.from_project(f"gist-{gist[1][:8]}", files, options)
+        return Given(*files.popitem()) if len(files) == 1 else Given(f"gist-{gist[1][:8]}", files)
     raise InputError(f"{url} is not a GitHub issue or gist. Download the repro and pass the file.", "repro")
 
 

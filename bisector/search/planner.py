@@ -56,7 +56,7 @@ def plan(
 
     belief = Belief(history, releases, comparison)
     if spec.ends_only:
-        return _ends_verdict(belief)
+        return wording.compare_only(belief)
     window = belief.likeliest()
     wish = _search(belief, window, max(free, 1), built)
     if wish and not free and not running:
@@ -90,14 +90,6 @@ def compare_ends(history: History, releases: Sequence[Release]) -> tuple[Sequenc
         f"no release tried, back to {releases[0].version}, does better than {spec.bad}. "
         "If you know a good one, pass it as --good."
     )
-
-
-def _ends_verdict(belief: Belief) -> Verdict:
-    history, spec = belief.history, belief.history.spec
-    good, bad = (belief.versions[0], belief.versions[-1])[:: -1 if spec.finds_fix else 1]
-    old, new = (f"{belief.versions[i]} {belief.judge.describe(belief.usable[i])}" for i in (0, belief.last))
-    moved = ends.direction(spec, belief.judge, history.end(good), history.end(bad))
-    return Verdict("range", f"{spec.package} {new}, while {old}.", belief.versions[0], belief.versions[-1], ends=moved)
 
 
 def _search(belief: Belief, window: Window, count: int, built: Collection[str]) -> _Wish | None:

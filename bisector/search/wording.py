@@ -1,6 +1,7 @@
 """Verdicts in words."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 from bisector.judges import ends
 from bisector.judges.crash import CrashJudge, advice
@@ -23,8 +24,23 @@ def _listed(versions: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(versions[:-1]), versions[-1]]))
 
 
+def direction(belief: Belief) -> Literal["worse", "better", "changed"]:
+    history = belief.history
+    good, bad = (belief.versions[0], belief.versions[-1])[:: -1 if belief.finds_fix else 1]
+    return ends.direction(history.spec, belief.judge, history.end(good), history.end(bad))
+
+
+def compare_only(belief: Belief) -> Verdict:
+    """For a watch's check, which stops once its ends are known to differ."""
+    old, new = (f"{belief.versions[i]} {belief.judge.describe(belief.usable[i])}" for i in (0, belief.last))
+    message = f"{belief.history.spec.package} {new}, while {old}."
+    return Verdict(
+        "range", message, belief.versions[0], belief.versions[-1], tuple(belief.versions[1:]), ends=direction(belief)
+    )
+
+
 def _notes(belief: Belief, window: Window) -> list[str]:
-    spec, judge, history = belief.history.spec, belief.judge, belief.history
+    spec, judge = belief.history.spec, belief.judge
     notes = list(judge.notes)
     if skipped := unaudited(belief, window.before):
         notes.append(
@@ -39,9 +55,8 @@ def _notes(belief: Belief, window: Window) -> list[str]:
             notes.append("These messages count as one failure: " + " | ".join(list(variants)[:6]))
         if hint := advice(judge.signature):
             notes.append(hint)
-    good, bad = (belief.versions[0], belief.versions[-1])[:: -1 if spec.finds_fix else 1]
-    if ends.direction(spec, judge, history.end(good), history.end(bad)) == "better":
-        notes.append(f"The ends may be swapped: {bad}, given as bad, looks better than {good}.")
+    if direction(belief) == "better":
+        notes.append(f"The ends may be swapped: {spec.bad}, given as bad, looks better than the good end.")
     return notes
 
 
@@ -75,4 +90,5 @@ def conclude(belief: Belief, window: Window, *, out_of_runs: bool = False, chang
         confidence=round(min(window.chance, 0.9999), 4),
         notes=tuple(_notes(belief, window)),
         changes=tuple(changes),
+        ends=direction(belief),
     )

@@ -8,13 +8,13 @@ from sqlmodel import Session, col, func, select, update
 from bisector import codec
 from bisector.errors import NotFoundError
 from bisector.explain.planner import explain
+from bisector.placement import Needs, Node
 from bisector.releases import Release
 from bisector.search.planner import plan
 from bisector.search.survey import survey
 from bisector.spec import Spec
 from bisector.store import nodes, results
 from bisector.store.database import announce, now
-from bisector.store.nodes import Needs, Node
 from bisector.store.tables import ACTIVE, PENDING, BisectionRow, TrialRow
 from bisector.trial import Lookup, Trial
 from bisector.verdict import Explanation, Verdict

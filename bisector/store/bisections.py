@@ -167,3 +167,9 @@ def forget_repro(session: Session, digest: str) -> None:
     tables = [table for table in SQLModel.metadata.tables.values() if "repro_digest" in table.c]
     unused = [~select(table.c.repro_digest).where(table.c.repro_digest == digest).exists() for table in tables]
     session.exec(delete(ReproRow).where(col(ReproRow.digest) == digest, *unused))
+
+
+def lock_owner(session: Session, owner: str) -> None:
+    """Serialise one token's submissions, so that its limit holds. SQLite serialises all writers anyway."""
+    if session.get_bind().dialect.name == "postgresql":
+        session.exec(select(func.pg_advisory_xact_lock(func.hashtext(owner))))

@@ -15,11 +15,11 @@ from sqlmodel import Session, col, select, update
 
 from bisector import codec
 from bisector.errors import NotFoundError
+from bisector.placement import Needs, Node
 from bisector.releases import Release
 from bisector.spec import Spec
 from bisector.store import advance, results, reuse
 from bisector.store.database import Database, announce, now
-from bisector.store.nodes import Needs, Node
 from bisector.store.results import Result
 from bisector.store.tables import BisectionRow, ObservationRow, TrialRow
 from bisector.trial import Answer, Failure, Lookup, Observation, Recipe, Setup, Trial

@@ -136,3 +136,64 @@ class TokenRow(SQLModel, table=True):
     digest: str = Field(unique=True)
     scopes: str
     created: float = Field(sa_type=Double)
+
+
+class WatchRow(SQLModel, table=True):
+    __tablename__ = "watch"
+
+    id: str = Field(primary_key=True)
+    created: float = Field(sa_type=Double)
+    name: str
+    package: str = Field(index=True)
+    repro_digest: str = Field(foreign_key="repro.digest", index=True)
+    spec: str
+    repository: str | None = None
+    destinations: str = "[]"
+    # Releases that are not to be checked: those from before the watch began.
+    settled: str = "[]"
+    paused: bool = False
+    owner: str | None = None
+    polled: float = Field(0.0, sa_type=Double)
+
+
+class CheckRow(SQLModel, table=True):
+    """A watch on one release. The key is what makes several events of a release cause one check."""
+
+    __tablename__ = "watch_check"
+
+    watch_id: str = Field(foreign_key="watch.id", primary_key=True, ondelete="CASCADE")
+    release: str = Field(primary_key=True)
+    status: str = Field("waiting", index=True)
+    not_before: float = Field(0.0, sa_type=Double)
+    against: str | None = None
+    bisection_id: str | None = Field(None, foreign_key="bisection.id", ondelete="SET NULL")
+    message: str = ""
+    metrics: str = "{}"
+
+
+class DeliveryRow(SQLModel, table=True):
+    __tablename__ = "delivery"
+
+    id: str = Field(primary_key=True)
+    received: float = Field(sa_type=Double, index=True)
+    event: str
+    repository: str = ""
+    tag: str = ""
+    status: str = Field(index=True)
+    detail: str = ""
+    not_before: float = Field(0.0, sa_type=Double)
+
+
+class OutboxRow(SQLModel, table=True):
+    """A notification. It holds a destination's name only: addresses and secrets stay in the server's settings."""
+
+    __tablename__ = "outbox"
+
+    id: str = Field(primary_key=True)
+    created: float = Field(sa_type=Double)
+    destination: str
+    notification: str
+    status: str = Field("waiting", index=True)
+    attempts: int = 0
+    not_before: float = Field(0.0, sa_type=Double)
+    detail: str = ""

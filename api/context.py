@@ -1,0 +1,74 @@
+"""What routes depend on: the service's parts, and who is calling."""
+
+import hashlib
+import hmac
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Depends, HTTPException, Request
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+
+from bisector.errors import ForbiddenError
+from bisector.index import Index
+from bisector.store import tokens
+from bisector.store.database import Database
+from bisector.store.tokens import Caller
+
+COOKIE = "bisector_session"
+_bearer = HTTPBearer(auto_error=False)
+
+
+@dataclass(frozen=True)
+class Service:
+    db: Database
+    index: Index
+    operator_token: str
+
+    def identify(self, token: str) -> Caller | None:
+        with self.db.transaction() as session:
+            return tokens.identify(session, token, self.operator_token) if token else None
+
+
+async def _service(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+Parts = Annotated[Service, Depends(_service)]
+
+
+def cookie_token(request: Request) -> str:
+    """The cookie is hex, since an operator's token may hold characters that a cookie cannot."""
+    try:
+        return bytes.fromhex(request.cookies.get(COOKIE, "")).decode()
+    except ValueError:
+        return ""
+
+
+def csrf_token(request: Request) -> str:
+    return hmac.new(cookie_token(request).encode(), b"csrf", hashlib.sha256).hexdigest()
+
+
+def _reader(
+    request: Request, service: Parts, bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
+) -> Caller:
+    caller = service.identify(bearer.credentials if bearer else cookie_token(request))
+    if caller is None:
+        raise HTTPException(401, "Send a valid token as `Authorization: Bearer TOKEN`.", {"WWW-Authenticate": "Bearer"})
+    # A browser sends its cookie for any site that asks, but only our own pages know this header's value.
+    given = request.headers.get("X-CSRF-Token", "").encode()
+    if not bearer and request.method != "GET" and not hmac.compare_digest(given, csrf_token(request).encode()):
+        raise ForbiddenError("The CSRF token is missing or wrong. Reload the page.")
+    caller.require("read")
+    return caller
+
+
+Reader = Annotated[Caller, Depends(_reader)]
+
+
+async def _submitter(caller: Reader) -> Caller:
+    caller.require("submit")
+    return caller
+
+
+Submitter = Annotated[Caller, Depends(_submitter)]

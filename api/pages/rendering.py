@@ -1,0 +1,81 @@
+"""Templates, with everything escaped, and the one-file report."""
+
+import base64
+import hashlib
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+from sqlmodel import Session
+from starlette.requests import Request
+from starlette.responses import HTMLResponse
+
+from api.context import csrf_token
+from bisector.report import assemble, words
+from bisector.report.shapes import Report
+from bisector.store import results
+from bisector.store.tables import BisectionRow
+
+ROOT = Path(__file__).parent.parent
+_LOG_TAIL = 4000
+_templates = Environment(
+    loader=FileSystemLoader(ROOT / "templates"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.filters |= {"duration": words.duration, "status_words": words.status_words, "readable": words.readable_log}
+_templates.globals |= {"signs": words.SIGNS, "release_rows": words.release_rows, "anonymous": False, "offline": False}
+
+
+def page(request: Request, template: str, status: int = 200, **values: Any) -> HTMLResponse:
+    return HTMLResponse(
+        _templates.get_template(template).render(path=request.url.path, csrf=csrf_token(request), **values), status
+    )
+
+
+def chart_data(report: Report) -> dict[str, Any]:
+    fields = {"curve_metric": True, "curves": True, "releases": {"__all__": {"version", "status", "values"}}}
+    return report.model_dump(mode="json", include=fields) | {"sides": [side.release for side in report.sides]}  # type: ignore[arg-type]
+
+
+def bisection_values(session: Session, row: BisectionRow, metric: str | None) -> dict[str, Any]:
+    report = assemble.report(session, row, metric)
+    trials = {side.release: results.finished_trial(session, row.id, side.trial.id) for side in report.sides}
+    return {
+        "report": report,
+        "b": report.bisection,
+        "trials": assemble.trials(session, row),
+        "logs": {
+            release: words.readable_log(results.log(session, trial)[-8 * _LOG_TAIL :])[-_LOG_TAIL:]
+            for release, trial in trials.items()
+        },
+        "charts": {report.curve_metric or "": chart_data(report)},
+        "pictures": None,
+    }
+
+
+def standalone(session: Session, row: BisectionRow) -> str:
+    """One file that needs no server: scripts, styles, figures and the charts of the first few metrics are inside."""
+    values = bisection_values(session, row, None)
+    report: Report = values["report"]
+    for metric in report.metrics[:8]:
+        values["charts"][metric] = chart_data(assemble.report(session, row, metric))
+    report.metrics = [metric for metric in report.metrics if metric in values["charts"]]
+    values["pictures"] = {
+        side.release: [
+            f"data:{figure.media_type};base64,{base64.b64encode(figure.content).decode()}"
+            for figure in results.figures(session, results.finished_trial(session, row.id, side.trial.id))
+        ]
+        for side in report.sides
+    }
+    script, style = (
+        "\n".join((ROOT / "static" / name).read_text() for name in names)
+        for names in (("vendor/uPlot.iife.min.js", "charts.js"), ("vendor/uPlot.min.css", "style.css"))
+    )
+    hashes = [base64.b64encode(hashlib.sha256(text.encode()).digest()).decode() for text in (script, style)]
+    policy = "default-src 'none'; img-src data:; script-src 'sha256-{}'; style-src 'sha256-{}'".format(*hashes)
+    inline = {"script": Markup(script), "style": Markup(style), "policy": policy, "offline": True}
+    return _templates.get_template("standalone.html").render(**values, **inline)

@@ -1,0 +1,1 @@
+"""REST routes. Each parses, calls the domain, and presents."""

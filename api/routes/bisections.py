@@ -1,0 +1,159 @@
+import asyncio
+from collections.abc import AsyncIterator
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Header, Query, Response
+from fastapi.responses import PlainTextResponse, StreamingResponse
+from starlette.concurrency import run_in_threadpool
+
+from api.context import Parts, Reader, Service, Submitter
+from api.pages.rendering import standalone
+from api.submissions import JsonObject, Submitted, documented
+from bisector import admission
+from bisector.errors import BisectorError, InputError
+from bisector.intake import Question
+from bisector.report import assemble, documents
+from bisector.report.shapes import Bisection, Page, Preview, Report
+from bisector.spec import Options, Text, parse
+from bisector.store import advance, bisections
+from bisector.store.tokens import Caller
+from bisector.verdict import Outcome
+
+router = APIRouter(tags=["Bisections"])
+_EVENT_SECONDS = 0.4
+_BEATS = 5
+
+
+def _created(service: Service, question: Question, caller: Caller, response: Response, key: str | None) -> Bisection:
+    row, is_new = admission.submit(service.db, question, caller, key)
+    response.status_code = 201 if is_new else 200
+    response.headers["Location"] = f"/api/v1/bisections/{row.id}"
+    return read(row.id, service, caller)
+
+
+@router.post("/bisections", status_code=201, openapi_extra=documented(Options, repro=True))
+def submit(
+    submitted: Submitted,
+    service: Parts,
+    caller: Submitter,
+    response: Response,
+    idempotency_key: Annotated[str | None, Header()] = None,
+) -> Bisection:
+    """Start a bisection. The same Idempotency-Key gives the same bisection again."""
+    return _created(service, submitted.question(service, caller), caller, response, idempotency_key)
+
+
+@router.post("/previews", openapi_extra=documented(Options, repro=True))
+def preview(submitted: Submitted, service: Parts, caller: Submitter) -> Preview:
+    """Check a submission and say what it would do, without starting it."""
+    question = submitted.question(service, caller)
+    asked = question.spec.model_dump(include={"package", "good", "bad", "requirements"})
+    return Preview(**asked, releases=len(question.releases), notices=list(question.notices))
+
+
+@router.get("/bisections")
+def list_bisections(
+    service: Parts,
+    _: Reader,
+    state: Literal["queued", "running", "explaining", "done", "cancelled"] | None = None,
+    outcome: Outcome | None = None,
+    package: Text | None = None,
+    q: Annotated[Text | None, Query(description="Part of the id, the repro's name or the package")] = None,
+    limit: Annotated[int, Query(ge=1, le=200)] = 50,
+    after: Annotated[Text | None, Query(description="The `next` of the page before")] = None,
+) -> Page[Bisection]:
+    """Newest first."""
+    with service.db.transaction() as session:
+        rows, following = bisections.page(session, bisections.Filters(state, outcome, package, q), limit, after)
+        return Page(items=[assemble.summary(session, row) for row in rows], next=following)
+
+
+@router.get("/bisections/{bisection_id}")
+def read(bisection_id: str, service: Parts, _: Reader) -> Bisection:
+    """The state and the verdict."""
+    with service.db.transaction() as session:
+        return assemble.summary(session, bisections.get(session, bisection_id))
+
+
+@router.get("/bisections/{bisection_id}/report")
+def report(bisection_id: str, service: Parts, _: Reader, metric: str | None = None, curves: bool = True) -> Report:
+    """The evidence: every release, both sides of the boundary, and the curves of one metric, thinned."""
+    with service.db.transaction() as session:
+        return assemble.report(session, bisections.get(session, bisection_id), metric, with_curves=curves)
+
+
+@router.get("/bisections/{bisection_id}/report.{kind}", response_class=PlainTextResponse)
+def document(bisection_id: str, kind: Literal["md", "html", "csv"], service: Parts, _: Reader) -> Response:
+    """A Markdown report, one self-contained page, or the trials as a table."""
+    write, media_type = {
+        "md": (documents.markdown, "text/markdown"),
+        "html": (standalone, "text/html"),
+        "csv": (documents.trials_csv, "text/csv"),
+    }[kind]
+    with service.db.transaction() as session:
+        row = bisections.get(session, bisection_id)
+        attachment = {"Content-Disposition": f'attachment; filename="bisection-{row.id}.{kind}"'}
+        return Response(write(session, row), media_type=media_type, headers=attachment)
+
+
+@router.get("/bisections/{bisection_id}/events", response_class=StreamingResponse)
+def events(bisection_id: str, service: Parts, caller: Reader) -> Response:
+    """Server-sent events: the bisection, when it changes and every two seconds, until it is over."""
+    first = read(bisection_id, service, caller)
+
+    async def stream() -> AsyncIterator[str]:
+        current, sent, quiet = first, None, 0
+        while True:
+            if current != sent or (quiet := quiet + 1) >= _BEATS:
+                sent, quiet = current, 0
+                yield f"data: {current.model_dump_json()}\n\n"
+            if current.is_over:
+                return
+            await asyncio.sleep(_EVENT_SECONDS)
+            try:
+                current = await run_in_threadpool(read, first.id, service, caller)
+            except BisectorError:
+                return
+
+    return StreamingResponse(stream(), media_type="text/event-stream", headers={"X-Accel-Buffering": "no"})
+
+
+@router.post("/bisections/{bisection_id}/cancel")
+def cancel(bisection_id: str, service: Parts, caller: Submitter) -> Bisection:
+    """Stop it. Finished trials are kept."""
+    with service.db.transaction() as session:
+        row = bisections.get(session, bisection_id)
+        caller.require_owner(row.owner)
+        return assemble.summary(session, bisections.cancel(session, row.id))
+
+
+@router.delete("/bisections/{bisection_id}", status_code=204)
+def delete(bisection_id: str, service: Parts, caller: Submitter) -> None:
+    """Remove it, with the repro and the results that nothing else uses."""
+    with service.db.transaction() as session:
+        row = bisections.get(session, bisection_id)
+        caller.require_owner(row.owner)
+        bisections.remove(session, row.id)
+
+
+def asked_again(
+    service: Service, caller: Caller, bisection_id: str, changes: dict[str, Any], *, watching: bool = False
+) -> Question:
+    with service.db.transaction() as session:
+        row = bisections.get(session, bisection_id)
+        repro, spec = bisections.load_repro(session, row.repro_digest), advance.spec_of(row)
+    if changes.get("command", spec.command) != spec.command:
+        raise InputError("The command is part of the repro. Submit the repro again to change it.", "command")
+    if spec.env:
+        # Its values may be secrets, which other requirements could print.
+        caller.require_owner(row.owner)
+    values = spec.model_dump(by_alias=True, include=set(Options.model_fields) - {"fresh"}, exclude_defaults=True)
+    values |= {"gpus": 0} if changes.get("device") == "cpu" else {}
+    options = parse(Options, {name: value for name, value in (values | changes).items() if value is not None})
+    return admission.admit(repro, options, caller, service.db.settings, service.index, watching=watching)
+
+
+@router.post("/bisections/{bisection_id}/rerun", status_code=201, openapi_extra=documented(Options))
+def rerun(bisection_id: str, changes: JsonObject, service: Parts, caller: Submitter, response: Response) -> Bisection:
+    """Start a new bisection of the same repro, with these options changed; null restores a default."""
+    return _created(service, asked_again(service, caller, bisection_id, changes), caller, response, None)

@@ -1,0 +1,100 @@
+"""A repro with options, from a JSON body or a form. Read by hand, so that the token is checked before the body."""
+
+import json
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from fastapi import Depends, Request
+from pydantic import BaseModel, Field
+from starlette.datastructures import UploadFile
+
+from api.context import Service, Submitter
+from bisector import admission
+from bisector.errors import InputError
+from bisector.intake import Question
+from bisector.repro.bundle import MAX_FILE_BYTES
+from bisector.repro.forms import Given
+from bisector.spec import Options, Text, parse
+from bisector.store.tokens import Caller
+
+_LISTS = ("with", "data", "block", "notify", "env")
+
+
+class _Source(BaseModel):
+    repro: str = Field("", description="The script, notebook or bug report, as text")
+    filename: Text = "repro"
+    block: tuple[int, ...] = Field((), max_length=100)
+
+
+class Watching(BaseModel):
+    repository: Text | None = Field(None, description="owner/name on GitHub, if Bisector does not know the package's")
+    notify: tuple[Text, ...] = Field((), max_length=20, description="Names of the server's destinations")
+
+
+@dataclass(frozen=True)
+class Submission:
+    given: Given
+    values: dict[str, Any]
+
+    def question(self, service: Service, caller: Caller, *, watching: bool = False) -> Question:
+        values = {k: v for k, v in self.values.items() if not (watching and k in Watching.model_fields)}
+        options = parse(Options, values)
+        return admission.admit(
+            self.given.read(options), options, caller, service.db.settings, service.index, watching=watching
+        )
+
+
+def json_object(text: bytes | str) -> dict[str, Any]:
+    try:
+        values = json.loads(text or "{}")
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"The body is not JSON: {error}.") from None
+    if not isinstance(values, dict):
+        raise InputError("The body must be a JSON object.")
+    return values
+
+
+async def _object(request: Request, _: Submitter) -> dict[str, Any]:
+    return json_object(await request.body())
+
+
+async def _submission(request: Request, _: Submitter) -> Submission:
+    upload: tuple[str, bytes] | None = None
+    if not request.headers.get("content-type", "").startswith("multipart/"):
+        values = json_object(await request.body())
+    else:
+        values = {}
+        async with request.form(max_files=2, max_part_size=MAX_FILE_BYTES) as form:
+            for name, value in form.multi_items():
+                if isinstance(value, UploadFile):
+                    upload = (value.filename, await value.read()) if value.filename else upload
+                elif name == "options":
+                    values |= json_object(value)
+                elif value.strip():
+                    earlier = values.get(name)
+                    values[name] = [*(earlier if isinstance(earlier, list) else ()), value] if name in _LISTS else value
+        if isinstance(values.get("env"), list):
+            values["env"] = dict(str(line).partition("=")[::2] for line in values["env"])
+    source = parse(_Source, {name: values.pop(name) for name in _Source.model_fields if values.get(name) is not None})
+    if upload is None and not source.repro.strip():
+        raise InputError("Send the repro: as text in `repro`, or as a file.", "repro")
+    name, content = upload or (source.filename, source.repro.encode(errors="replace"))
+    given = Given(source.filename if "filename" in source.model_fields_set else name, content, source.block)
+    return Submission(given, {name: value for name, value in values.items() if value is not None})
+
+
+Submitted = Annotated[Submission, Depends(_submission)]
+JsonObject = Annotated[dict[str, Any], Depends(_object)]
+
+
+def documented(*models: type[BaseModel], repro: bool = False) -> dict[str, Any]:
+    """The OpenAPI description of a body that is read by hand."""
+    schemas = [model.model_json_schema() for model in (*[_Source] * repro, *models)]
+    properties = {name: schema for each in schemas for name, schema in each["properties"].items()}
+    content = {
+        "application/json": {"schema": {"type": "object", "properties": properties, "required": ["repro"] * repro}}
+    }
+    if repro:
+        form = {"repro": {"type": "string", "format": "binary"}, "options": {"type": "string", "description": "JSON"}}
+        content["multipart/form-data"] = {"schema": {"type": "object", "properties": form, "required": ["repro"]}}
+    return {"requestBody": {"required": repro, "content": content}}

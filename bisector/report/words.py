@@ -1,0 +1,42 @@
+"""Wording that the terminal, the pages and the written reports share."""
+
+import re
+from collections.abc import Sequence
+
+from bisector.report.shapes import ReleaseSummary
+
+SIGNS = {"good": "✓", "bad": "✗", "untestable": "~", "running": "▶", "unclear": "?", "untested": "·"}
+
+
+def clean(text: str) -> str:
+    """Without colours and control codes."""
+    return re.sub(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text)
+
+
+def readable_log(log: str) -> str:
+    """Of a line that a progress bar redrew, only the last state."""
+    return "\n".join(clean(line.rstrip("\r").rpartition("\r")[2]) for line in log.split("\n"))
+
+
+def duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.{int(seconds < 10)}f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+def release_rows(releases: Sequence[ReleaseSummary]) -> list[tuple[str, ReleaseSummary]]:
+    """(label, release), with each stretch of releases that were not run folded into one row."""
+    groups: list[list[ReleaseSummary]] = []
+    for release in releases:
+        if groups and not release.runs and not groups[-1][0].runs and groups[-1][0].status == release.status:
+            groups[-1].append(release)
+        else:
+            groups.append([release])
+    return [
+        (f"{group[0].version} to {group[-1].version} ({len(group)})" if group[1:] else group[0].version, group[0])
+        for group in groups
+    ]
+
+
+def status_words(release: ReleaseSummary) -> str:
+    return f"{release.status} (inferred)" if release.inferred else release.status.replace("untested", "not run")
