@@ -89,7 +89,7 @@ JsonObject = Annotated[dict[str, Any], Depends(_object)]
 
 def documented(*models: type[BaseModel], repro: bool = False) -> dict[str, Any]:
     """The OpenAPI description of a body that is read by hand."""
-    schemas = [model.model_json_schema() for model in (*[_Source] * repro, *models)]
+    schemas = [_Source.model_json_schema()] * repro + [model.model_json_schema() for model in models]
     properties = {name: schema for each in schemas for name, schema in each["properties"].items()}
     content = {
         "application/json": {"schema": {"type": "object", "properties": properties, "required": ["repro"] * repro}}

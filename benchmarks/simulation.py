@@ -57,7 +57,7 @@ def simulate(count: int, runner: Runner, slots: int = 1, **options: Any) -> Outc
 
 @dataclass(frozen=True)
 class World:
-    """A kind of history. `step` is in standard deviations of one run; `seed_share` is the seed's part of the variance."""
+    """A kind of history. `step` is in standard deviations; `seed_share` is the seed's part of the variance."""
 
     count: int
     step: float = 0.0

@@ -49,9 +49,8 @@ def submit(
             bisections.lock_owner(session, caller.id)
             row = bisections.start(session, question, owner=caller.id, idempotency_key=key)
             if bisections.active_count(session, caller.id) > db.settings.max_queued:
-                raise TooManyError(
-                    f"This token has {db.settings.max_queued} unfinished bisections, the most allowed. Wait, or cancel one."
-                )
+                most = db.settings.max_queued
+                raise TooManyError(f"This token has {most} unfinished bisections, the most allowed. Wait, or cancel.")
         if row.question != bisections.question_digest(question):
             raise InputError("This Idempotency-Key was used for another request.")
         return row, is_new

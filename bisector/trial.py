@@ -96,7 +96,8 @@ class Observation:
     """`skipped` is exit 125 or an unusable device; `short` is a trial stopped by its guide.
 
     `executed` holds, for a traced trial, the first lines of the functions called in each file: 0 for the module
-    itself, and negated for calls made only while importing.
+    itself, and negated for calls made only while importing. `reached` holds (line, how many functions were first
+    called from beneath that line).
     """
 
     trial: Trial
@@ -109,6 +110,7 @@ class Observation:
     output_digest: str = ""
     followed: Side | None = None
     executed: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    reached: dict[str, tuple[tuple[int, int], ...]] = field(default_factory=dict)
     recipe: Recipe | None = None
     sandbox: str = ""
     reused: bool = False
@@ -145,6 +147,8 @@ class Hunk:
     text: str
     old_scopes: tuple[int, ...]
     new_scopes: tuple[int, ...]
+    old_span: tuple[int, int]
+    new_span: tuple[int, int]
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,10 @@ class Survey:
 
 @dataclass(frozen=True)
 class Culprit:
-    """`confirmed` holds "applied" if the patch brings the new behaviour, and "reverted" if undoing it removes it."""
+    """`confirmed` holds "applied" if the patch brings the new behaviour, and "reverted" if undoing it removes it.
+
+    `partial` means that the other way ran and changed nothing, so the patch is not the whole cause.
+    """
 
     package: str
     before: str
@@ -63,6 +66,7 @@ class Culprit:
     patch: str = ""
     narrowed: Literal["package", "files", "hunks", "compiled"] = "package"
     confirmed: tuple[Literal["applied", "reverted"], ...] = ()
+    partial: bool = False
     together_with: tuple[str, ...] = ()
     suspects: tuple[str, ...] = ()
     constraint: str = ""

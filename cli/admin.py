@@ -102,9 +102,8 @@ def list_cache() -> None:
     ]
     terminal.print_table(["release", "python", "size", "last used", "folder"], rows)
     used = disk.usage(settings)
-    print(
-        f"\n{used / 1e9:.1f} GB of a budget of {settings.cache_budget(used) / 1e9:.1f} GB, in {settings.folder()}. Environments share files."
-    )
+    budget = f"{used / 1e9:.1f} GB of a budget of {settings.cache_budget(used) / 1e9:.1f} GB"
+    print(f"\n{budget}, in {settings.folder()}. Environments share files.")
 
 
 @cache.command("prune")

@@ -47,7 +47,8 @@ def follow(backend: Backend, bisection_id: str) -> Report:
 
 def _lines(report: Report, plain: bool) -> Iterator[str]:
     head = report.bisection
-    yield f"Bisection {head.id}: {head.package}, from {report.options['good'] or 'a release to be found'} (good) to {head.bad} (bad)."
+    good = report.options["good"] or "a release to be found"
+    yield f"Bisection {head.id}: {head.package}, from {good} (good) to {head.bad} (bad)."
     if head.outcome:
         # The release is worth knowing now; the explanation may take a while.
         yield f"{head.message} Looking for the package and lines at fault."

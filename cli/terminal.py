@@ -101,9 +101,8 @@ def print_report(report: Report) -> None:
     notes += [f"Upstream changes: {culprit.compare_url}"] if culprit and culprit.compare_url else []
     sure = f"confidence {head.confidence:.2%}, " if head.confidence else ""
     reused = f" and {head.reused} reused" if head.reused else ""
-    notes.append(
-        f"Bisection {head.id}: {sure}{head.runs} runs ({duration(head.run_seconds)}){reused}, {head.environments} environments."
-    )
+    runs = f"{head.runs} runs ({duration(head.run_seconds)}){reused}"
+    notes.append(f"Bisection {head.id}: {sure}{runs}, {head.environments} environments.")
     avoid = f" To avoid the bug: {culprit.constraint}" if culprit and culprit.constraint else ""
     print()
     out.print(clean("\n".join(notes)), style="dim", soft_wrap=True)

@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import stat
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -58,6 +58,7 @@ class Capture:
         self.memory = 0
         self.used_gpu = False
         self.executed: defaultdict[str, set[int]] = defaultdict(set)
+        self.reached: defaultdict[str, Counter[int]] = defaultdict(Counter)
         self._calls = 0
         self._paths = re.compile(re.escape(os.fsencode(folder.parent.parent)) + rb"/\w+/\w+")
 
@@ -111,6 +112,10 @@ class Capture:
             case ["called", path, line] if self._calls < _MOST_CALLS:
                 self._calls += 1
                 self.executed[path].add(int(line))
+            case ["through", *callers] if self._calls < _MOST_CALLS:
+                for path, _, line in (caller.rpartition(":") for caller in set(callers)):
+                    self._calls += int(line) not in self.reached[path]
+                    self.reached[path][int(line)] += 1
             case ["gpu"]:
                 self.used_gpu = True
 
@@ -146,9 +151,9 @@ class Capture:
                 if not stat.S_ISREG(status.st_mode) or not os.access(path, os.R_OK):
                     continue
                 given = self._repro.files.get(str(path).removeprefix(f"{work}/"))
-                if given is None or len(given) != status.st_size or given != path.read_bytes():
-                    if not path.is_relative_to(self._folder / "home"):
-                        yield path, status
+                changed = given is None or len(given) != status.st_size or given != path.read_bytes()
+                if changed and not path.is_relative_to(self._folder / "home"):
+                    yield path, status
 
     def _figure(self, path: Path) -> Figure | None:
         content = path.read_bytes()

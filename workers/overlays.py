@@ -62,7 +62,8 @@ def _describe(old: list[bytes], new: list[bytes]) -> tuple[Hunk, ...]:
             ]
         text = b"".join(line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in body)
         header = f"@@ -{a + (b > a)},{b - a} +{c + (d > c)},{d - c} @@{name}\n"
-        hunks.append(Hunk(header + text.decode(errors="replace"), tuple(before) or (0,), tuple(after) or (0,)))
+        scopes = tuple(before) or (0,), tuple(after) or (0,)
+        hunks.append(Hunk(header + text.decode(errors="replace"), *scopes, (a, b), (c, d)))
     return tuple(hunks)
 
 

@@ -27,8 +27,8 @@ from workers.venv import PROBE, Venv
 
 _SKIP_CODE = 125
 # Where scripts put what they download. Anything else, a checkpoint above all, must not reach the next trial.
-_DOWNLOAD_FOLDERS = ("data", "Data", "dataset", "datasets", "Datasets", "downloads", "MNIST", "FashionMNIST")
-_DOWNLOAD_FOLDERS += ("cifar-10-batches-py", "cifar-10-python.tar.gz", "cifar-100-python", "cifar-100-python.tar.gz")
+_DOWNLOAD_FOLDERS = ["data", "Data", "dataset", "datasets", "Datasets", "downloads", "MNIST", "FashionMNIST"]
+_DOWNLOAD_FOLDERS += ["cifar-10-batches-py", "cifar-10-python.tar.gz", "cifar-100-python", "cifar-100-python.tar.gz"]
 _NETWORK_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "no_proxy", "NO_PROXY")
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
 
@@ -91,6 +91,7 @@ def run_trial(
         memory=max(capture.memory, ended.memory),
         output_digest=capture.output_digest,
         executed={path: tuple(sorted(lines)) for path, lines in capture.executed.items()},
+        reached={path: tuple(sorted(counts.items())) for path, counts in capture.reached.items()},
         sandbox=level,
     )
     return Result(observation, {name: curve.points() for name, curve in curves.items()}, bytes(capture.log), figures)

@@ -53,8 +53,8 @@ class Bench:
             raise NeedError(trial)
         return self._runs[trial]
 
-    def executed(self, recipe: Recipe) -> dict[str, tuple[int, ...]]:
-        return self._run(Trial(self._release, purpose="explain", recipe=recipe, trace=True)).executed
+    def traced(self, recipe: Recipe) -> Observation:
+        return self._run(Trial(self._release, purpose="explain", recipe=recipe, trace=True))
 
     def side(self, recipe: Recipe, overlay: Overlay | None = None, *, confirm: bool = False) -> Side | None:
         """None if the mixture does not run, or cannot be told: that is never evidence."""
@@ -63,7 +63,8 @@ class Bench:
         first = Trial(self._release, purpose="explain", recipe=recipe, overlay=overlay)
         runs: list[Observation] = []
         for number in range(_MOST_RUNS):
-            trial = replace(first, **dict(zip(("seed", "repetition"), nth_run(self.spec, number), strict=True)))  # type: ignore[arg-type]
+            seed, repetition = nth_run(self.spec, number)
+            trial = replace(first, seed=seed, repetition=repetition)
             if number == 0 and self.guide:
                 run = self._run(replace(trial, guide=self.guide))
                 if run.followed and not confirm:

@@ -1,16 +1,21 @@
 """Which lines are at fault: lay parts of one version of the culprit over the other, files first, then hunks."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from bisector.explain.bench import Bench
-from bisector.explain.narrowing import hunt, narrow
+from bisector.explain.narrowing import narrow, sift
 from bisector.explain.packages import Suspect
-from bisector.trial import WHOLE_FILE, Difference, Lookup, Overlay
+from bisector.trial import WHOLE_FILE, Difference, Lookup, Observation, Overlay
 from bisector.verdict import Culprit
 
 Change = tuple[str, int]
+# Mixtures that may fail to run before a way of narrowing is given up.
+_FILE_PATIENCE = 4
+_HUNK_PATIENCE = 10
+# More files than this say no more than the package does.
+_MOST_FILES = 10
 
 
 @dataclass(frozen=True)
@@ -18,6 +23,9 @@ class _Mixer:
     bench: Bench
     suspect: Suspect
     difference: Difference
+    traces: tuple[Observation, Observation]
+    # Whether each mixture so far could run.
+    ran: list[bool] = field(default_factory=list)
 
     def flips(self, changes: Sequence[Change], reverts: bool, confirm: bool = False) -> bool | None:
         base, donor = (self.suspect.new, self.suspect.old) if reverts else (self.suspect.old, self.suspect.new)
@@ -25,11 +33,37 @@ class _Mixer:
         whole = {p for p, _ in changes if sum(path == p for path, _ in changes) == len(self.difference.files[p])}
         spelled = tuple(sorted({(path, WHOLE_FILE if path in whole else hunk) for path, hunk in changes}))
         side = self.bench.side(base, Overlay(donor, self.suspect.package, spelled, reverts), confirm=confirm)
+        self.ran.append(side is not None)
         return None if side is None else (side == "old") == reverts
 
     def hunks(self, changes: Sequence[Change]) -> list[Change]:
         files = self.difference.files
         return [(p, n) for p, hunk in sorted(changes) for n in (range(len(files[p])) if hunk == WHOLE_FILE else [hunk])]
+
+    def was_called(self, change: Change) -> bool:
+        """Whether the repro itself, rather than an import, ran a function that the change touches."""
+        return any(
+            line and line in trace.executed.get(path, ())
+            for path, number in self.hunks([change])
+            for hunk in [self.difference.files[path][number]]
+            for trace, lines in zip(self.traces, (hunk.old_scopes, hunk.new_scopes), strict=True)
+            for line in lines
+        )
+
+    def _imbalance(self, change: Change) -> int:
+        """How much more code is reached through the change's lines in one release than in the other."""
+        most = 0
+        for path, number in self.hunks([change]):
+            hunk = self.difference.files[path][number]
+            old, new = (
+                sum(count for line, count in trace.reached.get(path, ()) if start < line <= end)
+                for trace, (start, end) in zip(self.traces, (hunk.old_span, hunk.new_span), strict=True)
+            )
+            most = max(most, abs(old - new))
+        return most
+
+    def likely(self, changes: Sequence[Change]) -> list[Change]:
+        return sorted(filter(self.was_called, changes), key=self._imbalance, reverse=True)
 
     def patch(self, changes: Sequence[Change]) -> str:
         text, previous = "", None
@@ -44,23 +78,15 @@ class _Mixer:
 
 def which_lines(bench: Bench, suspect: Suspect, culprit: Culprit) -> Iterator[Culprit]:
     """Ever narrower culprits, so that the last one stands when the budget ends."""
-    traces = bench.executed(suspect.old), bench.executed(suspect.new)
-    loaded = tuple(sorted(traces[0].keys() | traces[1].keys()))
+    traces = bench.traced(suspect.old), bench.traced(suspect.new)
+    loaded = tuple(sorted(traces[0].executed.keys() | traces[1].executed.keys()))
     difference = bench.answer(Lookup("diff", suspect.package, suspect.old, suspect.new, loaded)).difference
     if difference is None or not loaded:
         return
-    mixer = _Mixer(bench, suspect, difference)
-
-    def was_called(change: Change) -> bool:
-        """Whether the repro itself, rather than an import, ran a function that the hunk touches."""
-        path, hunk = change[0], difference.files[change[0]][change[1]]
-        scopes = hunk.old_scopes, hunk.new_scopes
-        return any(
-            line and line in trace.get(path, ()) for trace, lines in zip(traces, scopes, strict=True) for line in lines
-        )
+    mixer = _Mixer(bench, suspect, difference, traces)
 
     every = [(path, WHOLE_FILE) for path in difference.files]
-    called = [change for change in every if any(map(was_called, mixer.hunks([change])))]
+    called = mixer.likely(every)
     for reverts in (False, True):
         flips = partial(mixer.flips, reverts=reverts)
         files = next((files for files in (called, every) if files and flips(files)), [])
@@ -68,7 +94,9 @@ def which_lines(bench: Bench, suspect: Suspect, culprit: Culprit) -> Iterator[Cu
             if difference.compiled and (not every or flips(every, confirm=True) is False):
                 yield replace(culprit, narrowed="compiled")
             return
-        if files := files or hunt(called, flips):
+        # With no whole swap that runs, this is the only way in, so it gets longer.
+        patience = _FILE_PATIENCE if files else _HUNK_PATIENCE
+        if files := sift(called, flips, patience) or files:
             break
     else:
         return
@@ -76,18 +104,28 @@ def which_lines(bench: Bench, suspect: Suspect, culprit: Culprit) -> Iterator[Cu
     def described(changes: Sequence[Change]) -> Culprit:
         return replace(culprit, files=tuple(sorted({path for path, _ in changes})), patch=mixer.patch(changes))
 
-    files = narrow(files, flips)
-    if not flips(files):
-        return
-    yield replace(described(files), narrowed="files")
-    hunks = mixer.hunks(files)
-    likely = [hunk for hunk in hunks if was_called(hunk)]
-    hunks = narrow(likely if likely and flips(likely) else hunks, flips)
-    if not flips(hunks, confirm=True):
+    if len(files) <= _MOST_FILES:
+        yield replace(described(files), narrowed="files")
+    hunks, reverts = _fewest_hunks(mixer, mixer.hunks(files), reverts)
+    if not mixer.flips(hunks, reverts, confirm=True):
         # Steering runs misled, so nothing narrower than the package is claimed.
         yield culprit
         return
     found = replace(described(hunks), narrowed="hunks", confirmed=("reverted" if reverts else "applied",))
     yield found
-    if mixer.flips(hunks, not reverts, confirm=True):
-        yield replace(found, confirmed=("applied", "reverted"))
+    other_way = mixer.flips(hunks, not reverts, confirm=True)
+    yield replace(
+        found, confirmed=("applied", "reverted") if other_way else found.confirmed, partial=other_way is False
+    )
+
+
+def _fewest_hunks(mixer: _Mixer, hunks: list[Change], reverts: bool) -> tuple[list[Change], bool]:
+    """Of hunks that flip together, as few as still do, and whether they do it by being reverted."""
+    flips, likely, since = partial(mixer.flips, reverts=reverts), mixer.likely(hunks), len(mixer.ran)
+    hunks = sift(likely, flips, _HUNK_PATIENCE) or hunks
+    # A hunk may need its neighbours in one release, and run without them in the other.
+    if len(hunks) > 1 and not all(mixer.ran[since:]):
+        other_way = sift(mixer.likely(hunks), partial(mixer.flips, reverts=not reverts), _HUNK_PATIENCE)
+        if len(other_way) == 1:
+            return other_way, not reverts
+    return narrow(hunks, flips), reverts

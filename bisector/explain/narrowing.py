@@ -20,9 +20,20 @@ def narrow(items: Sequence[T], test: Test[T], context: Sequence[T] = ()) -> list
     return left + narrow(halves[1], test, [*context, *left])
 
 
-def hunt(items: Sequence[T], test: Test[T]) -> list[T]:
-    """Any part of `items` that flips, splitting those that cannot run; empty if none is found."""
-    flips = test(items) if items else False
-    if flips is None and len(items) > 1:
-        return hunt(items[: len(items) // 2], test) or hunt(items[len(items) // 2 :], test)
-    return list(items) if flips else []
+def sift(items: Sequence[T], test: Test[T], patience: int) -> list[T]:
+    """The smallest group of `items`, likeliest first, that is seen to flip on its own; empty if none is.
+
+    It halves while mixtures run. In a refactoring most do not, so groups then shrink to single items, and it gives
+    up after `patience` mixtures that could not run.
+    """
+    pending, best, size = list(items), [], len(items)
+    while pending and patience and len(best) != 1:
+        group = pending[: min(size, (len(pending) + 1) // 2)]
+        flips = test(group)
+        if flips:
+            pending = best = group
+        elif flips is False:
+            pending, size = pending[len(group) :], 2 * size
+        else:
+            pending, size, patience = pending[len(group) == 1 :], max(1, len(group) // 4), patience - 1
+    return best

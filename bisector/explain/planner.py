@@ -17,13 +17,9 @@ from bisector.spec import Spec
 from bisector.trial import Answer, Lookup, Observation, Trial
 from bisector.verdict import Culprit, Explanation, Verdict
 
-_CONFIRMED = {
-    (
-        "applied",
-        "reverted",
-    ): "Applying the patch to {old} brings the new behaviour, and reverting it in {new} removes it.",
-    ("applied",): "Applying the patch to {old} brings the new behaviour; reverting it in {new} was not confirmed.",
-    ("reverted",): "Reverting the patch in {new} removes the new behaviour; applying it to {old} was not confirmed.",
+_WAYS = {
+    "applied": "applying the patch to {old} brings the new behaviour",
+    "reverted": "reverting the patch in {new} removes the new behaviour",
 }
 
 
@@ -97,7 +93,15 @@ def _worded(suspect: Suspect, culprit: Culprit) -> Explanation:
         "package": f"The change is between {old} and {culprit.first}; it was not narrowed to a file.",
         "compiled": f"The change is in compiled code of {new}: swapping the Python that the repro ran changes nothing.",
     }.get(culprit.narrowed, f"The change is in {', '.join(culprit.files)} of {new}.")
-    sentences = [where, _CONFIRMED.get(culprit.confirmed, "").format(old=old, new=new)]
+    sentences = [where]
+    if culprit.confirmed:
+        sentences.append(
+            f"Confirmed: {', and '.join(_WAYS[way] for way in culprit.confirmed)}.".format(old=old, new=new)
+        )
+    if len(culprit.confirmed) == 1:
+        other = f"Reverting it in {new}" if culprit.confirmed == ("applied",) else f"Applying it to {old}"
+        result = "changes nothing, so it is not the whole cause" if culprit.partial else "could not be confirmed"
+        sentences.append(f"{other} {result}.")
     if culprit.together_with:
         sentences.append(f"It takes {' and '.join(culprit.together_with)} as well.")
     if suspect.untestable:

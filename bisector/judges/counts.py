@@ -24,7 +24,8 @@ _GOOD_RATE, _BAD_RATE, _PRIOR = np.array(
 
 def _likelihood(rate: Floats, counts: Sequence[Count]) -> Floats:
     events, runs = np.array(counts, dtype=float).reshape(-1, 2).T
-    return np.outer(np.log(rate), events) + np.outer(np.log1p(-rate), runs - events)
+    likelihood: Floats = np.outer(np.log(rate), events) + np.outer(np.log1p(-rate), runs - events)
+    return likelihood
 
 
 def weigh(good: Count, bad: Count, groups: Sequence[Count]) -> Evidence:

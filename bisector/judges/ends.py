@@ -103,8 +103,8 @@ def _both_pass(good: End, bad: End, numbers: Verdict | None) -> Verdict:
 def _other_differences(good: End, bad: End) -> list[str]:
     hints = []
     a, b = (min(end.passed, key=lambda run: run.trial.seed) for end in (good, bad))
-    names = [name for name in a.series if not is_cost(name)] or [None]
-    if a.trial.seed == b.trial.seed and any(fingerprint(a, name) != fingerprint(b, name) for name in names):
+    names: list[str | None] = [name for name in a.series if not is_cost(name)]
+    if a.trial.seed == b.trial.seed and any(fingerprint(a, name) != fingerprint(b, name) for name in names or [None]):
         hints.append("Their output differs at the same seed: --judge change finds where.")
     for judge, attribute, least in (("time", "seconds", 0.1), ("memory", "memory", 5e6)):
         start, end = (statistics.median(getattr(run, attribute) for run in side.passed) for side in (good, bad))

@@ -27,7 +27,8 @@ def _cell(value: object) -> object:
 def trials_csv(session: Session, row: BisectionRow) -> str:
     trials = assemble.trials(session, row)
     metrics = sorted({name for trial in trials for name in trial.metrics})
-    rows = [[*(getattr(trial, name) for name in _COLUMNS), *map(trial.metrics.get, metrics)] for trial in trials]
+    rows: list[list[object]] = [[*_COLUMNS, *metrics]]
+    rows += [[*(getattr(trial, name) for name in _COLUMNS), *map(trial.metrics.get, metrics)] for trial in trials]
     text = io.StringIO()
-    csv.writer(text).writerows(map(_cell, cells) for cells in [[*_COLUMNS, *metrics], *rows])
+    csv.writer(text).writerows(map(_cell, cells) for cells in rows)
     return text.getvalue()

@@ -54,6 +54,7 @@ def to_markdown(report: Report, repro: Repro | None = None) -> str:
     if repro and repro.entry and len(repro.files) == 1 and len(repro.files[repro.entry]) <= _MOST_REPRO_BYTES:
         parts += [f"{escaped(repro.entry)}:", fenced(repro.files[repro.entry].decode(errors="replace"), "python")]
     sure = f"Confidence {head.confidence:.2%}. " if head.confidence else ""
-    facts = f"{sure}{head.runs + head.reused} runs in {head.environments} environments on {report.hardware or 'no node yet'}."
+    where = f" on {report.hardware}" if report.hardware else ""
+    facts = f"{sure}{head.runs + head.reused} runs in {head.environments} environments{where}."
     parts += ["### Method", "\n".join(f"- {escaped(line)}" for line in (facts, *head.notes))]
     return "\n\n".join(parts) + "\n"

@@ -4,6 +4,7 @@ import re
 import shlex
 import sys
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import PurePosixPath
 
 from bisector.errors import InputError
@@ -119,7 +120,7 @@ def _with_command(repro: Repro, command: str) -> Repro:
     if not words:
         raise InputError("--command is empty.", "command")
     scripts = [str(PurePosixPath(path)) for word in words if (path := word.partition("::")[0]).endswith(".py")]
-    modules = [word.replace(".", "/") + ".py" for flag, word in zip(words, words[1:], strict=False) if flag == "-m"]
+    modules = [word.replace(".", "/") + ".py" for flag, word in pairwise(words) if flag == "-m"]
     entry = next((path for path in scripts + modules if path in repro.files), None)
     if scripts and entry is None and "cd" not in words:
         held = ", ".join(sorted(path for path in repro.files if path.endswith(".py"))[:10])

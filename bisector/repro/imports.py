@@ -60,7 +60,8 @@ def find_imports(repro: Repro) -> Imports:
     """Of the entry script and the project's modules that it reaches; of every script if the entry is unknown."""
     scripts = [path for path in repro.files if path.endswith(".py")]
     local = {part.removesuffix(".py") for path in scripts for part in path.split("/")}
-    imports, seen = Imports(), set()
+    imports = Imports()
+    seen: set[str] = set()
     pending = [repro.entry] if repro.entry else list(scripts)
     while pending and len(seen) < _MOST_PARSED_FILES:
         path = pending.pop()

@@ -3,6 +3,7 @@
 import math
 import statistics
 from collections.abc import Collection
+from itertools import pairwise
 
 import numpy as np
 
@@ -37,7 +38,7 @@ def halve(belief: Belief, low: int, high: int, count: int, built: Collection[str
         chosen = []
         for _ in range(count):
             cuts.sort()
-            width, start = max((b - a, a) for a, b in zip(cuts, cuts[1:], strict=False))
+            width, start = max((b - a, a) for a, b in pairwise(cuts))
             if width > 1:
                 cuts.append(start + width // 2)
                 chosen.append(inside[cuts[-1]])

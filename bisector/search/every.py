@@ -1,6 +1,7 @@
 """--all: run every release, and confirm both neighbours of every change."""
 
 import math
+from itertools import pairwise
 
 from bisector.search.belief import Belief
 from bisector.verdict import Change
@@ -10,7 +11,7 @@ _MOST_RUNS = 12
 
 def _edges(belief: Belief) -> list[tuple[int, int]]:
     run = sorted(belief.odds)
-    return [(a, b) for a, b in zip(run, run[1:], strict=False) if (belief.odds[a] > 0) != (belief.odds[b] > 0)]
+    return [(a, b) for a, b in pairwise(run) if (belief.odds[a] > 0) != (belief.odds[b] > 0)]
 
 
 def _settled(belief: Belief, index: int) -> bool:

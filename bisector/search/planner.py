@@ -103,9 +103,9 @@ def _search(belief: Belief, window: Window, count: int, built: Collection[str]) 
         )
         if any(i not in belief.untestable for i in range(low + 1, high)):
             return _Wish(choice.halve(belief, low, high, count, built), "search", guide)
-        if unsettled := [i for i in (low, high) if guide and not belief.confirmed(i) and belief.runs(i) < 4]:
-            if not (sure and (window.before, window.first) == (low, high)):
-                return _Wish(_spread(belief, unsettled, count), "confirm")
+        unsettled = [i for i in (low, high) if guide and not belief.confirmed(i) and belief.runs(i) < 4]
+        if unsettled and not (sure and (window.before, window.first) == (low, high)):
+            return _Wish(_spread(belief, unsettled, count), "confirm")
 
     neighbours = (window.before, window.first)
     missing = [

@@ -33,7 +33,7 @@ class BisectionRow(SQLModel, table=True):
 
     id: str = Field(primary_key=True)
     created: float = Field(sa_type=Double)
-    finished: float | None = Field(None, sa_type=Double)
+    finished: float | None = Field(default=None, sa_type=Double)
     state: str = "queued"
     outcome: str | None = None
     # Raised by every change; raising it is also what serialises changes to one bisection.
@@ -64,7 +64,7 @@ class BisectionRow(SQLModel, table=True):
     runs: int = 0
     reused: int = 0
     environments: int = 0
-    run_seconds: float = Field(0.0, sa_type=Double)
+    run_seconds: float = Field(default=0.0, sa_type=Double)
 
 
 class ObservationRow(SQLModel, table=True):
@@ -72,9 +72,9 @@ class ObservationRow(SQLModel, table=True):
 
     __tablename__ = "observation"
 
-    id: int | None = Field(None, primary_key=True)
+    id: int | None = Field(default=None, primary_key=True)
     created: float = Field(sa_type=Double, index=True)
-    reuse_key: str | None = Field(None, index=True)
+    reuse_key: str | None = Field(default=None, index=True)
     kind: str
     summary: str
     curves: bytes = b""
@@ -85,7 +85,7 @@ class ObservationRow(SQLModel, table=True):
 class FigureRow(SQLModel, table=True):
     __tablename__ = "figure"
 
-    id: int | None = Field(None, primary_key=True)
+    id: int | None = Field(default=None, primary_key=True)
     observation_id: int = Field(foreign_key="observation.id", index=True, ondelete="CASCADE")
     name: str
     media_type: str
@@ -97,9 +97,9 @@ class TrialRow(SQLModel, table=True):
     # A worker may still hold the id of a deleted row, so SQLite must not hand it out again.
     __table_args__ = ({"sqlite_autoincrement": True},)
 
-    id: int | None = Field(None, primary_key=True)
+    id: int | None = Field(default=None, primary_key=True)
     bisection_id: str = Field(foreign_key="bisection.id", index=True, ondelete="CASCADE")
-    state: str = Field("queued", index=True)
+    state: str = Field(default="queued", index=True)
     kind: str
     release: str = ""
     request: str
@@ -112,11 +112,11 @@ class TrialRow(SQLModel, table=True):
     preferred_node: str | None = None
     activity: str = ""
     created: float = Field(sa_type=Double)
-    not_before: float = Field(0.0, sa_type=Double)
-    lease_until: float = Field(0.0, sa_type=Double)
-    started: float | None = Field(None, sa_type=Double)
-    finished: float | None = Field(None, sa_type=Double)
-    observation_id: int | None = Field(None, foreign_key="observation.id", index=True)
+    not_before: float = Field(default=0.0, sa_type=Double)
+    lease_until: float = Field(default=0.0, sa_type=Double)
+    started: float | None = Field(default=None, sa_type=Double)
+    finished: float | None = Field(default=None, sa_type=Double)
+    observation_id: int | None = Field(default=None, foreign_key="observation.id", index=True)
     reused: bool = False
 
 
@@ -153,7 +153,7 @@ class WatchRow(SQLModel, table=True):
     settled: str = "[]"
     paused: bool = False
     owner: str | None = None
-    polled: float = Field(0.0, sa_type=Double)
+    polled: float = Field(default=0.0, sa_type=Double)
 
 
 class CheckRow(SQLModel, table=True):
@@ -163,10 +163,10 @@ class CheckRow(SQLModel, table=True):
 
     watch_id: str = Field(foreign_key="watch.id", primary_key=True, ondelete="CASCADE")
     release: str = Field(primary_key=True)
-    status: str = Field("waiting", index=True)
-    not_before: float = Field(0.0, sa_type=Double)
+    status: str = Field(default="waiting", index=True)
+    not_before: float = Field(default=0.0, sa_type=Double)
     against: str | None = None
-    bisection_id: str | None = Field(None, foreign_key="bisection.id", ondelete="SET NULL")
+    bisection_id: str | None = Field(default=None, foreign_key="bisection.id", ondelete="SET NULL")
     message: str = ""
     metrics: str = "{}"
 
@@ -181,7 +181,7 @@ class DeliveryRow(SQLModel, table=True):
     tag: str = ""
     status: str = Field(index=True)
     detail: str = ""
-    not_before: float = Field(0.0, sa_type=Double)
+    not_before: float = Field(default=0.0, sa_type=Double)
 
 
 class OutboxRow(SQLModel, table=True):
@@ -193,7 +193,7 @@ class OutboxRow(SQLModel, table=True):
     created: float = Field(sa_type=Double)
     destination: str
     notification: str
-    status: str = Field("waiting", index=True)
+    status: str = Field(default="waiting", index=True)
     attempts: int = 0
-    not_before: float = Field(0.0, sa_type=Double)
+    not_before: float = Field(default=0.0, sa_type=Double)
     detail: str = ""

@@ -107,7 +107,7 @@ def settle(session: Session, delivery: DeliveryRow) -> None:
         version = version_of(delivery.tag, watch.package)
         checked = any(Version(check.release) == version for check in saved.checks(session, watch.id))
         checking += checked
-        unseen += not checked and version not in map(Version, codec.decode(list[str], watch.settled))
+        unseen += not checked and version not in {*map(Version, codec.decode(list[str], watch.settled))}
     if not unseen:
         delivery.status, delivery.detail = "handled", f"Watches that check this release: {checking}."
     elif time - delivery.received > _PATIENCE_SECONDS:

@@ -20,7 +20,7 @@ _GRACE_SECONDS = 3
 _MOST_FIGURES = 12
 _pid = os.getpid()
 _is_root = "BISECTOR_PROBE_ROOT" not in os.environ
-_waiting = []  # type: List[Tuple[str, str, Any]]
+_waiting: "list[tuple[str, str, Any]]" = []
 
 
 def _send(*fields: object) -> None:
@@ -118,7 +118,7 @@ def _flush() -> None:
 
 def _on_backward(tensor: "Any", *_: object, **__: object) -> None:
     frame = sys._getframe(2)  # type: Optional[FrameType]
-    sites = []  # type: List[str]
+    sites: "list[str]" = []
     while frame is not None and len(sites) < 2:
         path = _own_path(frame.f_code.co_filename)
         if path:
@@ -163,7 +163,7 @@ def _on_lightning(lightning: "Any") -> None:
 
 
 def _on_pyplot(pyplot: "Any") -> None:
-    saved = []  # type: List[int]
+    saved: "list[int]" = []
 
     def save_open_figures(*_: object, **__: object) -> None:
         from matplotlib._pylab_helpers import Gcf  # type: ignore[import-not-found,unused-ignore]
@@ -224,12 +224,23 @@ def _on_exit() -> None:
         _send("memory", next(line.split()[1] for line in status if line.startswith("VmHWM")))
 
 
+def _callers(frame: "FrameType") -> "list[str]":
+    """PATH:LINE of each call in the environment's packages that led to this frame."""
+    callers = []
+    while frame.f_back is not None:
+        frame = frame.f_back
+        path = frame.f_code.co_filename.partition("/site-packages/")[2]
+        if path:
+            callers.append(f"{path}:{frame.f_lineno}")
+    return callers[:40]
+
+
 def _trace() -> None:
-    """Report each function of the environment's packages when it is first called."""
+    """Report each function when it is first called, and the lines through which it was reached."""
     import threading
 
-    seen = set()  # type: Set[Tuple[str, int, str, bool]]
-    imports = []  # type: List[object]
+    seen: "set[tuple[str, int, str, bool]]" = set()
+    imports: "list[object]" = []
 
     def on_import(frame: "FrameType", event: str, argument: object) -> "Any":
         if event == "return" and imports:
@@ -247,6 +258,8 @@ def _trace() -> None:
             _, inside, path = key[0].partition("/site-packages/")
             if inside:
                 _send("called", path, 0 if key[2] == "<module>" else -key[1] if imports else key[1])
+            if not imports:
+                _send("through", *_callers(frame))
         return None
 
     threading.settrace(on_call)
