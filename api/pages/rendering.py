@@ -37,8 +37,8 @@ def page(request: Request, template: str, status: int = 200, **values: Any) -> H
 
 
 def chart_data(report: Report) -> dict[str, Any]:
-    fields = {"curve_metric": True, "curves": True, "releases": {"__all__": {"version", "status", "values"}}}
-    return report.model_dump(mode="json", include=fields) | {"sides": [side.release for side in report.sides]}  # type: ignore[arg-type]
+    fields: Any = {"curve_metric": True, "curves": True, "releases": {"__all__": {"version", "status", "values"}}}
+    return report.model_dump(mode="json", include=fields)
 
 
 def bisection_values(session: Session, row: BisectionRow, metric: str | None) -> dict[str, Any]:

@@ -44,9 +44,9 @@ def submit(
 
 
 @router.post("/previews", openapi_extra=documented(Options, repro=True))
-def preview(submitted: Submitted, service: Parts, caller: Submitter) -> Preview:
+def preview(submitted: Submitted, service: Parts, caller: Submitter, watching: bool = False) -> Preview:
     """Check a submission and say what it would do, without starting it."""
-    question = submitted.question(service, caller)
+    question = submitted.question(service, caller, watching=watching)
     asked = question.spec.model_dump(include={"package", "good", "bad", "requirements"})
     return Preview(**asked, releases=len(question.releases), notices=list(question.notices))
 

@@ -26,7 +26,8 @@ def sift(items: Sequence[T], test: Test[T], patience: int) -> list[T]:
     It halves while mixtures run. In a refactoring most do not, so groups then shrink to single items, and it gives
     up after `patience` mixtures that could not run.
     """
-    pending, best, size = list(items), [], len(items)
+    pending, size = list(items), len(items)
+    best: list[T] = []
     while pending and patience and len(best) != 1:
         group = pending[: min(size, (len(pending) + 1) // 2)]
         flips = test(group)

@@ -1,0 +1,119 @@
+// The two charts of a bisection. A plain script, since the one-file report holds it too.
+
+(() => {
+  const byId = (id) => document.getElementById(id);
+  const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+  const tone = (status) => colour(["good", "bad"].includes(status) ? status : "untestable");
+  const number = (value) => (value == null ? "–" : String(Number(value.toPrecision(4))));
+  const median = (sorted) => (sorted[sorted.length >> 1] + sorted[(sorted.length - 1) >> 1]) / 2;
+  let plots = [];
+  let drawn = "";
+
+  // NaN and infinity arrive as text, and a log scale has no place for zero: both become gaps.
+  const plottable = (value, log) => (typeof value === "number" && (!log || value > 0) ? value : null);
+
+  function plot(place, log, options, data, xAxis = {}) {
+    const axis = { stroke: colour("muted"), grid: { stroke: colour("line"), width: 1 }, ticks: { show: false } };
+    const ticks = (_, values) => values.map((value) => (value == null ? "" : number(value)));
+    const scales = { x: { time: false, range: options.xRange }, y: { distr: log ? 3 : 1 } };
+    const axes = [{ ...axis, size: 34, ...xAxis }, { ...axis, size: 58, values: ticks }];
+    plots.push(new uPlot({ width: place.clientWidth, height: 270, scales, axes, ...options }, data, place));
+  }
+
+  // One band for the good releases and one for the bad; before any is judged, one for each release.
+  function drawCurves(chart, log) {
+    const judged = chart.curves.filter((curve) => ["good", "bad"].includes(curve.status));
+    const groups = new Map();
+    for (const curve of judged.length ? judged : chart.curves) {
+      const key = judged.length ? curve.status : curve.release;
+      groups.set(key, [...(groups.get(key) ?? []), curve]);
+    }
+    const steps = [...new Set(chart.curves.flatMap((curve) => curve.points.map(([step]) => step)))].sort((a, b) => a - b);
+    const [data, series, bands] = [[steps], [{ label: "point" }], []];
+    for (const [label, curves] of groups) {
+      const lines = curves.map((curve) => resampled(curve.points, steps, log));
+      const values = steps.map((_, i) => lines.map((line) => line[i]).filter((v) => v !== null).sort((a, b) => a - b));
+      const first = series.length === 1;
+      const stroke = judged.length ? tone(label) : colour(first ? "accent" : "untestable");
+      const dashed = judged.length ? label === "bad" : !first;
+      const edge = { width: 0, points: { show: false }, class: "edge" };
+      data.push(...[median, (v) => v.at(-1), (v) => v[0]].map((pick) => values.map((v) => (v.length ? pick(v) : null))));
+      series.push({ label: `${label} (${dashed ? "dashed" : "solid"})`, stroke, width: 2, dash: dashed ? [7, 5] : [], points: { show: false }, value: (_, v) => number(v) }, edge, edge);
+      bands.push({ series: [series.length - 2, series.length - 1], fill: `${stroke}2b` });
+    }
+    plot(byId("curves"), log, { series, bands }, data);
+  }
+
+  // Curves are thinned at different steps, so each is read between its own points.
+  function resampled(points, steps, log) {
+    let at = 0;
+    return steps.map((step) => {
+      while (at < points.length && points[at][0] < step) at++;
+      if (at === points.length) return null;
+      const [[x0, y0], [x1, y1]] = [points[Math.max(0, at - 1)], points[at]];
+      const [a, b] = [plottable(y0, log), plottable(y1, log)];
+      return x1 === step ? b : a === null || b === null || x0 === x1 ? null : a + ((b - a) * (step - x0)) / (x1 - x0);
+    });
+  }
+
+  function drawFinals(chart, log) {
+    const releases = chart.releases.filter((release) => release.values.length);
+    const values = releases.map((release) => release.values.map((v) => plottable(v, log)).filter((v) => v !== null).sort((a, b) => a - b));
+    const drawMarks = ({ ctx, valToPos }) => {
+      const size = 4 * devicePixelRatio;
+      ctx.save();
+      ctx.lineWidth = 1.6 * devicePixelRatio;
+      releases.forEach((release, i) => {
+        ctx.strokeStyle = tone(release.status);
+        for (const value of values[i]) {
+          const [x, y] = [valToPos(i, "x", true), valToPos(value, "y", true)];
+          const cross = `M${x - size} ${y - size}l${2 * size} ${2 * size}m0 ${-2 * size}l${-2 * size} ${2 * size}`;
+          const ring = `M${x - size} ${y}a${size} ${size} 0 1 0 0 -0.01`;
+          ctx.stroke(new Path2D(release.status === "bad" ? cross : ring));
+        }
+      });
+      ctx.restore();
+    };
+    const edge = { width: 0, points: { show: false }, class: "edge" };
+    const series = [
+      { label: "release", value: (_, i) => (releases[i] ? `${releases[i].version} (${releases[i].status})` : "–") },
+      { label: "median (○ good, × bad)", width: 0, points: { show: false }, value: (_, v) => number(v) },
+      edge,
+      edge,
+    ];
+    const data = [releases.map((_, i) => i), ...[median, (v) => v.at(-1), (v) => v[0]].map((pick) => values.map((v) => (v.length ? pick(v) : null)))];
+    const names = { incrs: [1, 2, 3, 5, 10, 20, 50, 100], space: 46, values: (_, ticks) => ticks.map((i) => releases[i]?.version ?? "") };
+    const options = { series, xRange: [-0.5, releases.length - 0.5], hooks: { draw: [drawMarks] }, cursor: { drag: { x: false } } };
+    plot(byId("finals"), log, options, data, names);
+  }
+
+  function draw() {
+    const text = byId("chart-data").textContent;
+    const [charts, log] = [JSON.parse(text), byId("log").checked];
+    const chart = charts[byId("metric").value] ?? Object.values(charts)[0];
+    const state = [text, chart.curve_metric, log, innerWidth, colour("text")].join();
+    if (state === drawn) return;
+    drawn = state;
+    plots.forEach((each) => each.destroy());
+    plots = [];
+    const hasCurves = chart.curves.some((curve) => curve.points.length > 1);
+    const hasFinals = chart.releases.some((release) => release.values.length);
+    byId("charts").hidden = !hasCurves && !hasFinals;
+    byId("curves").parentElement.hidden = !hasCurves;
+    byId("finals").parentElement.hidden = !hasFinals;
+    byId("metric").parentElement.hidden = !byId("metric").value;
+    if (hasCurves) drawCurves(chart, log);
+    if (hasFinals) drawFinals(chart, log);
+  }
+
+  byId("metric").addEventListener("change", ({ target }) => {
+    if (target.value in JSON.parse(byId("chart-data").textContent)) return draw();
+    history.replaceState(null, "", `?${new URLSearchParams({ metric: target.value })}`);
+    document.dispatchEvent(new Event("metric"));
+  });
+  byId("log").addEventListener("change", draw);
+  document.addEventListener("refreshed", draw);
+  addEventListener("resize", draw);
+  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", draw);
+  draw();
+})();

@@ -1,0 +1,54 @@
+// Calls to the REST API, and forms that show its errors beside their fields.
+
+export async function call(url, { method = "POST", body, headers = {} } = {}) {
+  const csrf = document.querySelector("meta[name=csrf]").content;
+  const response = await fetch(url, { method, body, headers: { "X-CSRF-Token": csrf, ...headers } }).catch(() => {
+    throw new Error("The server does not answer.");
+  });
+  const answer = await response.json().catch(() => ({}));
+  if (!response.ok) {
+    throw Object.assign(new Error(answer.detail ?? `The server answered ${response.status}.`), { field: answer.field });
+  }
+  return answer;
+}
+
+// An empty field is null, which means the default.
+export function valuesOf(form) {
+  const values = {};
+  for (const input of form.querySelectorAll("[name]")) {
+    if ("lines" in input.dataset) {
+      const lines = input.type === "checkbox" && !input.checked ? [] : input.value.split("\n");
+      values[input.name] = [...(values[input.name] ?? []), ...lines.map((line) => line.trim()).filter(Boolean)];
+    } else {
+      values[input.name] = input.type === "checkbox" ? input.checked : input.value.trim() ? input.value : null;
+    }
+  }
+  return values;
+}
+
+export function showError(form, error, { focus = true } = {}) {
+  form.querySelectorAll(".error").forEach((place) => place.replaceChildren());
+  form.querySelectorAll("[aria-invalid]").forEach((input) => input.removeAttribute("aria-invalid"));
+  if (!error) return;
+  const input = document.getElementById(`f-${error.field}`);
+  const place = document.getElementById(`e-${error.field}`) ?? form.querySelector("[data-other]");
+  place.textContent = error.message.replace(input ? `${error.field}: ` : "", "");
+  input?.setAttribute("aria-invalid", "true");
+  input?.closest("details")?.setAttribute("open", "");
+  if (focus) input?.focus();
+}
+
+export function onSubmit(form, send) {
+  form.addEventListener("submit", async (event) => {
+    event.preventDefault();
+    const button = form.querySelector(".primary");
+    button.disabled = true;
+    try {
+      location.assign(await send());
+    } catch (error) {
+      showError(form, error);
+    } finally {
+      button.disabled = false;
+    }
+  });
+}
