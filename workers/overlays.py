@@ -8,6 +8,7 @@ import re
 import shutil
 from collections.abc import Collection, Iterator, Sequence
 from difflib import SequenceMatcher
+from itertools import pairwise
 from pathlib import Path
 
 from bisector.repro import source
@@ -25,8 +26,23 @@ def _lines(path: Path) -> list[bytes]:
 
 
 def _hunks(old: list[bytes], new: list[bytes]) -> list[Opcodes]:
+    """Finer than diff's: changes three lines apart are often unrelated, and one may not run without a distant other.
+
+    Each gets up to three lines of context, as many before as after, and shares none with its neighbour.
+    """
+    groups = [
+        group[group[0][0] == "equal" : len(group) - (group[-1][0] == "equal")]
+        for group in SequenceMatcher(None, old, new).get_grouped_opcodes(1)
+    ]
+    gaps = [6, *(after[0][1] - before[-1][2] for before, after in pairwise(groups)), 6]
+    hunks: list[Opcodes] = []
+    for number, group in enumerate(groups):
+        (_, a, _, c, _), (_, _, b, _, d) = group[0], group[-1]
+        room = min(3, gaps[number] // 2, gaps[number + 1] // 2)
+        lead, trail = min(room, a), min(room, len(old) - b)
+        hunks.append([("equal", a - lead, a, c - lead, c), *group, ("equal", b, b + trail, d, d + trail)])
     # An empty file that comes or goes is one change too.
-    return list(SequenceMatcher(None, old, new).get_grouped_opcodes(3)) or [[("replace", 0, 0, 0, 0)]]
+    return hunks or [[("replace", 0, 0, 0, 0)]]
 
 
 def _functions(lines: list[bytes]) -> list[tuple[int, int, str]]:

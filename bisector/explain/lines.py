@@ -13,9 +13,11 @@ from bisector.verdict import Culprit
 Change = tuple[str, int]
 # Mixtures that may fail to run before a way of narrowing is given up.
 _FILE_PATIENCE = 4
-_HUNK_PATIENCE = 10
+_HUNK_PATIENCE = 12
 # More files than this say no more than the package does.
 _MOST_FILES = 10
+# More hunks than this that will not run apart cannot be untangled within any budget.
+_MOST_TANGLED = 60
 
 
 @dataclass(frozen=True)
@@ -107,6 +109,8 @@ def which_lines(bench: Bench, suspect: Suspect, culprit: Culprit) -> Iterator[Cu
     if len(files) <= _MOST_FILES:
         yield replace(described(files), narrowed="files")
     hunks, reverts = _fewest_hunks(mixer, mixer.hunks(files), reverts)
+    if not hunks:
+        return
     if not mixer.flips(hunks, reverts, confirm=True):
         # Steering runs misled, so nothing narrower than the package is claimed.
         yield culprit
@@ -120,7 +124,7 @@ def which_lines(bench: Bench, suspect: Suspect, culprit: Culprit) -> Iterator[Cu
 
 
 def _fewest_hunks(mixer: _Mixer, hunks: list[Change], reverts: bool) -> tuple[list[Change], bool]:
-    """Of hunks that flip together, as few as still do, and whether they do it by being reverted."""
+    """As few of the hunks as still flip, or none if they are too tangled; and whether they do by being reverted."""
     flips, likely, since = partial(mixer.flips, reverts=reverts), mixer.likely(hunks), len(mixer.ran)
     hunks = sift(likely, flips, _HUNK_PATIENCE) or hunks
     # A hunk may need its neighbours in one release, and run without them in the other.
@@ -128,4 +132,6 @@ def _fewest_hunks(mixer: _Mixer, hunks: list[Change], reverts: bool) -> tuple[li
         other_way = sift(mixer.likely(hunks), partial(mixer.flips, reverts=not reverts), _HUNK_PATIENCE)
         if len(other_way) == 1:
             return other_way, not reverts
+        if len(hunks) > _MOST_TANGLED:
+            return [], reverts
     return narrow(hunks, flips), reverts
