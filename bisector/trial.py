@@ -95,6 +95,8 @@ class Series:
 class Observation:
     """`skipped` is exit 125 or an unusable device; `short` is a trial stopped by its guide.
 
+    A run that passed has a failure if it crashed while exiting, which counts only under `--judge crash`.
+
     `executed` holds, for a traced trial, the first lines of the functions called in each file: 0 for the module
     itself, and negated for calls made only while importing. `reached` holds (line, how many functions were first
     called from beneath that line).

@@ -57,6 +57,8 @@ class Capture:
         self._failure_is_root = False
         self.memory = 0
         self.used_gpu = False
+        # Whether the last Python that the command started ran to its end.
+        self.finished = False
         self.executed: defaultdict[str, set[int]] = defaultdict(set)
         self.reached: defaultdict[str, Counter[int]] = defaultdict(Counter)
         self._calls = 0
@@ -116,6 +118,8 @@ class Capture:
                 for path, _, line in (caller.rpartition(":") for caller in set(callers)):
                     self._calls += int(line) not in self.reached[path]
                     self.reached[path][int(line)] += 1
+            case ["started" | "finished" as stage]:
+                self.finished = stage == "finished"
             case ["gpu"]:
                 self.used_gpu = True
 

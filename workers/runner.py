@@ -155,12 +155,13 @@ def _outcome(trial: Trial, ended: Exit, capture: Capture, limits: Limits, side: 
         return Observation(trial, "failed", Failure("time-out", f"still running after {limits.seconds:g} s"))
     if ended.code == _SKIP_CODE:
         return Observation(trial, "skipped", Failure("exit 125", "the repro skipped it with exit 125"))
-    if ended.code == 0:
-        if gpu and not capture.used_gpu:
-            return Observation(trial, "skipped", Failure("no GPU", "the repro finished without using the GPU"))
-        return Observation(trial, "passed")
-    if capture.failure:
+    if ended.code and capture.failure:
         return Observation(trial, "failed", capture.failure)
     number = ended.code - 128
-    kind = signal.Signals(number).name if 0 < number < 32 else f"exit {ended.code}"
-    return Observation(trial, "failed", Failure(kind))
+    signalled = signal.Signals(number).name if 0 < number < 32 else None
+    if ended.code and not (signalled and capture.finished):
+        return Observation(trial, "failed", Failure(signalled or f"exit {ended.code}"))
+    if gpu and not capture.used_gpu:
+        return Observation(trial, "skipped", Failure("no GPU", "the repro finished without using the GPU"))
+    # torch 1.7 on Python 3.9 often crashes while the interpreter shuts down. The run's numbers stand.
+    return Observation(trial, "passed", Failure(signalled, "after the repro had ended") if signalled else None)

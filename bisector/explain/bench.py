@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from bisector.judges.evidence import Judge
-from bisector.search.history import History, nth_run
+from bisector.search.history import History, as_judged, nth_run
 from bisector.search.shortcut import learn_guide
 from bisector.trial import Answer, Lookup, Observation, Overlay, Recipe, Side, Trial
 
@@ -37,7 +37,7 @@ class Bench:
             [run for run in history.full[release] if judge.usable(run)] for release in (good, self.spec.bad, *boundary)
         )
         self._neighbours = [runs for runs in (self._old, self._new) if runs not in (self._good, self._bad)]
-        self._runs = {run.trial: run for run in observations if run.trial.purpose == "explain"}
+        self._runs = {run.trial: as_judged(self.spec, run) for run in observations if run.trial.purpose == "explain"}
         self._answers = {answer.lookup: answer for answer in answers}
         self.guide = learn_guide(self.spec, judge, self._old, self._new)
         assert self._old[0].recipe and self._new[0].recipe

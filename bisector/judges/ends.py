@@ -6,7 +6,7 @@ from typing import Literal
 
 from bisector.judges import counts
 from bisector.judges.change import fingerprint
-from bisector.judges.comparison import Comparison, End, cannot_tell, more, same
+from bisector.judges.comparison import Comparison, End, More, cannot_tell, more, same
 from bisector.judges.crash import CrashJudge, advice, commonest_failure, same_failure
 from bisector.judges.evidence import Judge
 from bisector.judges.metric import MetricJudge, NanJudge, better_by_name, is_cost
@@ -40,10 +40,11 @@ def compare(spec: Spec, good: End, bad: End, *, thorough: bool = True) -> Compar
         return cannot_tell(f"{bad.release} fails with {failure}, so it has no numbers. Use --judge crash.")
 
     crashes = _compare_crashes(spec, CrashJudge(failure), good, bad) if failure else None
-    # One stray crash among passes must not take a search away from a metric that clearly differs.
-    if isinstance(crashes, CrashJudge) and (not bad.passed or crashes.count(bad.runs)[0] > 1):
-        return crashes
     numbers = compare_numbers(spec, good, bad) if spec.judge == "auto" and bad.passed else None
+    # Flaky crashes must not take a search away from a metric that was asked for, or that clearly differs.
+    rival = numbers is not None and (spec.metric or not isinstance(numbers, More | Verdict))
+    if isinstance(crashes, CrashJudge) and not rival and (not bad.passed or crashes.count(bad.runs)[0] > 1):
+        return crashes
     if numbers is not None and not (isinstance(numbers, Verdict) and numbers.fault is None):
         return numbers
     if crashes is not None:
@@ -102,6 +103,8 @@ def _both_pass(good: End, bad: End, numbers: Verdict | None) -> Verdict:
 
 def _other_differences(good: End, bad: End) -> list[str]:
     hints = []
+    if any(run.failure for run in bad.passed) and not any(run.failure for run in good.passed):
+        hints.append(f"{bad.release} crashes while exiting, after the repro has ended: --judge crash finds where.")
     a, b = (min(end.passed, key=lambda run: run.trial.seed) for end in (good, bad))
     names: list[str | None] = [name for name in a.series if not is_cost(name)]
     if a.trial.seed == b.trial.seed and any(fingerprint(a, name) != fingerprint(b, name) for name in names or [None]):

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from bisector.judges.comparison import End
 from bisector.spec import Spec
@@ -13,11 +14,16 @@ def nth_run(spec: Spec, number: int) -> tuple[int, int]:
     return (number, 0) if spec.varies_seed else (0, number)
 
 
+def as_judged(spec: Spec, run: Observation) -> Observation:
+    crashed_at_exit = run.failure and run.status == "passed"
+    return replace(run, status="failed") if crashed_at_exit and spec.judge == "crash" else run
+
+
 class History:
     def __init__(self, spec: Spec, observations: Iterable[Observation], running: Sequence[Trial] = ()) -> None:
         self.spec = spec
         self.running = running
-        self.observations = [run for run in observations if run.trial.purpose != "explain"]
+        self.observations = [as_judged(spec, run) for run in observations if run.trial.purpose != "explain"]
         self.full: defaultdict[str, list[Observation]] = defaultdict(list)
         self.followed: dict[str, Side] = {}
         varies_seed = spec.varies_seed

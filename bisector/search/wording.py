@@ -13,7 +13,7 @@ from bisector.verdict import Change, Verdict
 
 def why_untestable(runs: Runs, metric: str | None) -> str:
     for run in runs:
-        if run.failure:
+        if run.failure and run.status != "passed":
             return run.failure.message if run.status != "failed" else str(run.failure)
     return f"did not report {metric}"
 
@@ -50,7 +50,9 @@ def _notes(belief: Belief, window: Window) -> list[str]:
     if flipped := [belief.versions[i] for i, odds in belief.odds.items() if i > window.first and odds < -1.5]:
         notes.append(f"It changes back later in the range, on {_listed(flipped)}; --all lists every change.")
     if isinstance(judge, CrashJudge):
-        variants = dict.fromkeys(r.failure.message for rs in belief.usable.values() for r in rs if r.failure)
+        variants = dict.fromkeys(
+            r.failure.message for rs in belief.usable.values() for r in rs if r.failure and judge.shows(r)
+        )
         if len(variants) > 1:
             notes.append("These messages count as one failure: " + " | ".join(list(variants)[:6]))
         if hint := advice(judge.signature):

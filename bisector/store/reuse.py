@@ -14,7 +14,7 @@ from bisector.store.tables import BisectionRow, ObservationRow, TrialRow
 from bisector.trial import Answer, Lookup, Observation, Trial
 
 # Raise this when a change to the probe, the runner or the parsers changes what a trial gives.
-_GENERATION = 2
+_GENERATION = 1
 
 
 def reuse_key(row: BisectionRow, spec: Spec, settings: Settings) -> str | None:

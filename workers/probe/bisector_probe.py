@@ -220,6 +220,8 @@ def pytest_exception_interact(call: "Any") -> None:
 
 def _on_exit() -> None:
     _quietly(_flush)
+    if _is_root and os.getpid() == _pid:
+        _send("finished")
     with open("/proc/self/status") as status:
         _send("memory", next(line.split()[1] for line in status if line.startswith("VmHWM")))
 
@@ -290,6 +292,8 @@ class _AfterImport:
 
 def start() -> None:
     os.environ["BISECTOR_PROBE_ROOT"] = "taken"
+    if _is_root:
+        _send("started")
     hooks = {
         "random": lambda module: _seed(module, "seed"),
         "numpy.random": lambda module: _seed(module, "seed"),

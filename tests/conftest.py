@@ -1,0 +1,118 @@
+import os
+import subprocess
+from dataclasses import dataclass
+
+import pytest
+from hypothesis import HealthCheck
+from hypothesis import settings as hypothesis
+
+from bisector.repro.forms import Given
+from bisector.settings import Settings
+from bisector.spec import Options, parse
+from bisector.store.database import Database
+from cli.local import Local
+from tests.rig.fleet import COMMAND, OFFLINE, variables
+from tests.rig.index import PackageIndex
+from tests.rig.services import Postgres, Redis
+
+hypothesis.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=60, database=None, suppress_health_check=list(HealthCheck)
+)
+hypothesis.load_profile("seeded")
+
+CRASH = "import toy\nassert toy.N < 7, 'the bug'\n"
+TRAINING = """import random, toy
+level = 1 + 0.05 * random.gauss(0, 1) + (toy.N >= 7)
+for step in range(20):
+    print(f"step {step} loss={level + 4 / (1 + step):.4f} accuracy={1 / level:.4f}")
+"""
+
+
+@pytest.fixture(autouse=True)
+def _no_ambient_settings(monkeypatch):
+    for name in [name for name in os.environ if name.startswith("BISECTOR_")]:
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture(scope="session")
+def index():
+    """Shared, with its cache; a test that publishes uses names of its own."""
+    with PackageIndex() as index:
+        index.publish_toy()
+        yield index
+
+
+@pytest.fixture
+def own_index():
+    with PackageIndex() as index:
+        yield index
+
+
+@pytest.fixture(scope="session")
+def home(tmp_path_factory):
+    return tmp_path_factory.mktemp("home")
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def redis():
+    with Redis() as server:
+        yield server
+
+
+@dataclass
+class Machine:
+    """One user's machine, with a database of its own."""
+
+    values: dict
+    folder: object
+
+    @property
+    def settings(self):
+        return Settings(**OFFLINE | self.values)
+
+    def bisect(self, repro, name="repro.py", jobs=1, **options):
+        """In this process, which is quicker than the command. Gives the report."""
+        asked = {"package": "toy", "good": "1.0.0", "bad": "1.3.2", "audit": 0, "explain": False} | options
+        self.local = Local(self.settings)
+        given = Given(name, repro.encode() if isinstance(repro, str) else repro)
+        with self.local.started(given, parse(Options, asked), jobs) as bisection:
+            while not self.local.report(bisection, with_curves=False).bisection.is_over:
+                self.local.wait()
+        return self.local.report(bisection)
+
+    def once(self, repro, **options):
+        """The first trial of a repro, and its log."""
+        report = self.bisect(repro, max_runs=2, **options)
+        assert report.bisection.outcome != "error" or report.bisection.fault == "input", report.bisection.message
+        trial = self.local.trials(report.bisection.id)[0]
+        return trial, self.local.log(report.bisection.id, trial.id)
+
+    def start(self, *arguments, **options):
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        environment = variables(**self.values) | options.pop("env", {})
+        return subprocess.Popen([*COMMAND, *arguments], env=environment, cwd=self.folder, text=True, **pipes | options)
+
+    def cli(self, *arguments, stdin="", **options):
+        process = self.start(*arguments, **options)
+        out, err = process.communicate(stdin, timeout=600)
+        return subprocess.CompletedProcess(arguments, process.returncode, out, err)
+
+
+@pytest.fixture
+def machine(index, home, tmp_path):
+    return Machine({"home": home, "index_url": index.simple, "database_url": f"sqlite:///{tmp_path}/db"}, tmp_path)
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def db(request, machine):
+    if request.param == "postgres":
+        machine.values["database_url"] = request.getfixturevalue("postgres").database()
+    database = Database(machine.settings)
+    yield database
+    database.engine.dispose()

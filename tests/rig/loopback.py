@@ -1,0 +1,72 @@
+"""A small HTTP server on a free loopback port."""
+
+import contextlib
+import json
+import socket
+import threading
+import time
+from dataclasses import dataclass
+from email.message import Message
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def until(condition, seconds=120):
+    """The condition's first true value. The limit only keeps a broken test from hanging."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.05)
+    return value
+
+
+@dataclass
+class Request:
+    method: str
+    path: str
+    headers: Message
+    body: bytes
+
+
+class Loopback:
+    """Subclasses give `answer(request) -> (status, headers, body)`. A body that is not bytes is sent as JSON."""
+
+    def __init__(self):
+        self.requests = []
+        outer = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def respond(self):
+                body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                outer.requests.append(request := Request(self.command, self.path, self.headers, body))
+                status, headers, content = outer.answer(request)
+                content = content if isinstance(content, bytes) else json.dumps(content).encode()
+                with contextlib.suppress(OSError):
+                    self.send_response(status)
+                    for name, value in (headers | {"Content-Length": len(content)}).items():
+                        self.send_header(name, value)
+                    self.end_headers()
+                    self.wfile.write(content * (self.command != "HEAD"))
+
+            do_GET = do_POST = do_HEAD = respond
+
+            def log_message(self, *_):
+                pass
+
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+
+    def answer(self, request):
+        return 200, {}, {}
+
+    def __enter__(self):
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._server.shutdown()
+        self._server.server_close()

@@ -1,0 +1,151 @@
+"""The REST API, on both databases."""
+
+import csv
+import io
+import json
+import re
+
+import pytest
+from fastapi.testclient import TestClient
+
+from api.app import create_app
+from bisector.store import tokens
+from tests.conftest import CRASH
+from workers import pool
+from workers.worker import Worker
+
+ROUTE = "/api/v1/bisections"
+ASK = {"repro": CRASH, "package": "toy", "good": "1.2.0", "bad": "1.2.2", "audit": 0, "explain": False}
+
+
+@pytest.fixture
+def client(db):
+    return TestClient(create_app(db, "operator"), headers={"Authorization": "Bearer operator"})
+
+
+def work(db):
+    worker = Worker(db, ["cpu"], 1)
+    while worker.run_next():
+        pass
+
+
+def scoped(db, *scopes):
+    with db.transaction() as session:
+        return {"Authorization": f"Bearer {tokens.create(session, 'test', scopes)}"}
+
+
+def test_a_bisection_from_upload_to_deletion(client, db):
+    repro = "print('loss=nan')\nopen('a.png', 'wb').write(b'\\x89PNG')\n" + CRASH
+    form = {name: str(value) for name, value in ASK.items() if name != "repro"}
+    created = client.post(ROUTE, data=form, files={"repro": ("my repro.py", repro)})
+    assert (created.status_code, created.json()["state"]) == (201, "queued")
+    url = created.headers["Location"]
+    with pool.running(Worker(db, ["cpu"], 1)):
+        events = [json.loads(line[6:]) for line in client.get(f"{url}/events").text.splitlines() if line]
+    assert events[-1] == client.get(url).json() and events[-1]["first"] == "1.2.1"
+
+    trial = f"{url}/trials/{client.get(f'{url}/trials').json()['items'][0]['id']}"
+    assert client.get(f"{trial}/curves").json() == {"loss": [[0, "nan"]]}
+    assert client.get(f"{trial}/log").text == "loss=nan\n" and "toy==1.2.0" in client.get(f"{trial}/lock").text
+    assert client.get(f"{trial}/figures/0").headers["content-type"] == "image/png"
+    assert "first bad release" in client.get(f"{url}/report.md").text
+
+    rerun = client.post(f"{url}/rerun", json={"good": "1.1.2"}).headers["Location"]
+    work(db)
+    assert client.delete(url).status_code == 204 and client.get(url).status_code == 404
+    again = client.get(rerun).json()
+    assert (again["good"], again["first"]) == ("1.1.2", "1.2.1") and again["reused"]
+    assert 'bisector_verdicts{outcome="found"} 1.0' in client.get("/metrics").text
+
+
+def test_lists_filter_and_page(client):
+    made = [client.post(ROUTE, json=ASK | {"filename": f"{name}.py"}).json()["id"] for name in ("a", "b%", "c", "d")]
+    assert client.post(f"{ROUTE}/{made[0]}/cancel").json()["state"] == "cancelled"
+
+    def ids(**query):
+        page = client.get(ROUTE, params=query).json()
+        return [item["id"] for item in page["items"]], page["next"]
+
+    newest, following = ids(limit=3)
+    assert newest == made[:0:-1] and ids(after=following) == (made[:1], None)
+    assert (ids(state="cancelled")[0], ids(q="%")[0], ids(package="other")[0]) == (made[:1], made[1:2], [])
+
+
+def test_an_idempotency_key_gives_one_bisection(client):
+    key = {"Idempotency-Key": "k"}
+    first, second = (client.post(ROUTE, json=ASK, headers=key) for _ in range(2))
+    assert (first.status_code, second.status_code) == (201, 200) and first.json()["id"] == second.json()["id"]
+    assert client.post(ROUTE, json=ASK | {"good": "1.0.0"}, headers=key).status_code == 422
+
+
+def test_every_route_but_health_login_and_the_webhook_needs_a_token(client):
+    documented = [(method, path) for path, methods in client.app.openapi()["paths"].items() for method in methods]
+    pages = ["/", "/new", "/watches", "/watches/new", "/workers", "/docs", "/openapi.json", "/bisections/1/trials/1"]
+    unguarded = {
+        path
+        for method, path in [*documented, *(("get", page) for page in [*pages, "/bisections/1"])]
+        if client.request(method, re.sub(r"{\w+}", "1", path), headers={"Authorization": "Bearer x"}).status_code != 401
+    }
+    assert unguarded == {"/healthz", "/webhooks/github"}
+
+
+def test_scopes_and_owners(client, db):
+    reader, alice, bob = scoped(db, "read"), scoped(db, "submit"), scoped(db, "submit", "network")
+    assert client.get(ROUTE, headers=reader).status_code == 200
+    assert client.post(ROUTE, json=ASK, headers=reader).status_code == 403
+    assert client.post(ROUTE, json=ASK | {"network": True}, headers=alice).status_code == 403
+    url = client.post(ROUTE, json=ASK | {"network": True, "env": {"KEY": "hunter2"}}, headers=bob).headers["Location"]
+    assert "hunter2" not in client.get(f"{url}/report", headers=reader).text
+    assert [client.delete(url, headers=who).status_code for who in (alice, bob)] == [403, 204]
+
+
+def test_a_cookie_needs_the_csrf_token_to_change_anything(client):
+    del client.headers["Authorization"]
+    assert (
+        client.post("/login", data={"token": "operator"}, headers={"Origin": "http://else.invalid"}).status_code == 403
+    )
+    login = client.post("/login", data={"token": "operator", "following": "//else.invalid"}, follow_redirects=False)
+    assert login.headers["Location"] == "/" and re.search("HttpOnly.*SameSite", login.headers["set-cookie"])
+    page = client.get("/")
+    assert "default-src 'none'" in page.headers["Content-Security-Policy"]
+    csrf = {"X-CSRF-Token": re.search(r'name="csrf" content="(\w+)"', page.text)[1]}
+    assert [client.post(ROUTE, json=ASK, headers=headers).status_code for headers in ({}, csrf)] == [403, 201]
+
+
+def test_limits_answer_with_their_cause(client, db):
+    db.settings = db.settings.model_copy(update={"max_queued": 1})
+    for changes, status, words in [
+        ({"repro": "#" * 27_000_000}, 413, "limit"),
+        ({"max_runs": 1001}, 422, "at most 1000 runs"),
+        ({"data": ["/etc"]}, 422, "no paths"),
+        ({"with": ["--index-url=x"]}, 422, "no URL or path"),
+        ({"env": {"LD_PRELOAD": "x"}}, 422, "set by the sandbox"),
+        ({"index_url": "x"}, 422, "index_url"),
+        ({}, 201, "queued"),
+        ({}, 429, "unfinished"),
+    ]:
+        response = client.post(ROUTE, json=ASK | changes)
+        assert response.status_code == status and words in response.text
+
+
+def test_a_job_goes_to_a_node_that_has_its_data_set(client, db, tmp_path):
+    url = client.post(ROUTE, json=ASK | {"repro": f"open('digits')\n{CRASH}", "data": ["digits"]}).headers["Location"]
+    Worker(db, ["cpu"], 1).register()
+    work(db)
+    assert "the data set digits" in client.get(url).json()["message"]
+    (tmp_path / "digits").touch()
+    db.settings = db.settings.model_copy(update={"data_sets": {"digits": tmp_path / "digits"}})
+    work(db)
+    assert client.get(url).json()["first"] == "1.2.1"
+
+
+def test_a_repros_text_stays_text(client, db):
+    repro = "import toy\nprint('{\"=SUM(1)<i>\": 1}')\nassert toy.N < 7, '<script>x</script> | @all [a](b)'"
+    url = client.post(ROUTE, json=ASK | {"repro": repro, "filename": "<b>.py"}).headers["Location"]
+    work(db)
+    for page in (url.removeprefix("/api/v1"), f"{url}/report.html", "/"):
+        html = client.get(page).text
+        assert "&lt;script&gt;x" in html and not re.search("<script>x|<i>|<b>.py", html)
+    prose = client.get(f"{url}/report.md").text.partition("```")[0]
+    assert r"\<script\>" in prose and "@all" not in prose and "[a](b)" not in prose
+    assert next(csv.reader(io.StringIO(client.get(f"{url}/report.csv").text)))[-1] == "'=sum(1)<i>"

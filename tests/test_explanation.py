@@ -1,0 +1,122 @@
+"""Which package and which lines, on toy releases."""
+
+import hashlib
+import subprocess
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bisector.explain.narrowing import narrow, sift
+from workers import overlays
+
+ASK = {"good": "1.0", "bad": "2.0", "explain": True}
+SPACE = "\n\n\n\n"
+
+
+def module(rate="1", scale="1", note="old"):
+    functions = {"label": repr(note), "rate": rate, "unused": repr(note), "scale": scale}
+    return SPACE.join(f"def {name}():\n    return {value}\n" for name, value in functions.items())
+
+
+def publish(index, name, version, day=0, requires=(), extra=None, **values):
+    files = {f"{name}/core.py": module(**values), f"{name}/about.py": f"VERSION = {version!r}\n"} | (extra or {})
+    index.publish(name, version, f"from {name}.core import *\nfrom {name} import about\n", day, requires, files)
+
+
+def asserting(name, condition="lib.rate() * lib.scale() == 1"):
+    return f"import {name} as lib\nlib.label()\nassert {condition}\n"
+
+
+def fingerprint(home):
+    files = [path for name in ("environments", "uv") for path in (home / name).rglob("*.py*") if path.is_file()]
+    return {path: hashlib.sha256(path.read_bytes()).digest() for path in files}
+
+
+def test_the_one_hunk_is_found_and_overlays_change_no_cached_file(machine, index, home, tmp_path):
+    publish(index, "onehunk", "1.0")
+    publish(index, "onehunk", "2.0", rate="2", note="new")
+    machine.bisect(asserting("onehunk"), package="onehunk", **ASK | {"explain": False})
+    before = fingerprint(home)
+    culprit = machine.bisect(asserting("onehunk"), package="onehunk", **ASK).bisection.culprit
+    assert before and fingerprint(home) == before
+    assert (culprit.files, culprit.confirmed) == (("onehunk/core.py",), ("applied", "reverted"))
+    assert culprit.constraint == "onehunk<2.0"
+    (tmp_path / "onehunk").mkdir()
+    (tmp_path / "onehunk/core.py").write_text(module())
+    subprocess.run(["git", "apply"], input=culprit.patch, text=True, cwd=tmp_path, check=True)
+    assert (tmp_path / "onehunk/core.py").read_text() == module(rate="2")
+
+
+def test_two_hunks_that_are_needed_together(machine, index):
+    publish(index, "twohunks", "1.0")
+    publish(index, "twohunks", "2.0", rate="2", scale="2", note="new")
+    repro = asserting("twohunks", "lib.rate() + lib.scale() < 4")
+    culprit = machine.bisect(repro, package="twohunks", **ASK).bisection.culprit
+    assert culprit.patch.count("+    return 2") == 2 and "new" not in culprit.patch
+
+
+def test_a_patch_that_is_not_the_whole_cause_says_so(machine, index):
+    publish(index, "twocauses", "1.0")
+    publish(index, "twocauses", "2.0", rate="2", scale="2")
+    found = machine.bisect(asserting("twocauses"), package="twocauses", **ASK).bisection
+    assert found.culprit.confirmed == ("applied",) and "not the whole cause" in found.explanation
+
+
+def test_a_dependency_is_blamed_and_its_own_releases_are_bisected(machine, index):
+    for number in range(1, 7):
+        publish(index, "guilty", f"0.{number}", day=3 * number, rate=str(1 + (number >= 4)))
+    for version, day in (("1.0", 3), ("2.0", 18)):
+        index.publish("innocent", version, "from guilty import *", day, ["guilty", "bystander"])
+        index.publish("bystander", version, day=day)
+    found = machine.bisect(asserting("innocent"), package="innocent", **ASK).bisection
+    assert found.first == "2.0" and found.message.startswith("guilty 0.4 is the cause, not innocent")
+    assert (found.culprit.before, found.culprit.files) == ("0.3", ("guilty/core.py",))
+
+
+def test_two_packages_that_are_needed_together(machine, index):
+    for version, day in (("1.0", 0), ("2.0", 9)):
+        index.publish("partner", version, f"N = {version}", day)
+        index.publish("pair", version, f"import partner\nN = {version} + partner.N", day, ["partner"])
+    found = machine.bisect("import pair\nassert pair.N < 4", package="pair", **ASK).bisection
+    assert "as well" in found.explanation
+    assert {found.culprit.package, found.culprit.together_with[0].split()[0]} == {"pair", "partner"}
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "narrowed"), [("native", "kernel.so", "compiled"), ("plain", "a.txt", "package")]
+)
+def test_compiled_code_is_blamed_only_on_evidence(machine, index, name, data, narrowed):
+    for version in ("1.0", "2.0"):
+        rate = f"float(open(__file__[:-7] + {data!r}).read())"
+        publish(index, name, version, extra={f"{name}/{data}": version}, rate=rate, note=version)
+    culprit = machine.bisect(asserting(name), package=name, **ASK).bisection.culprit
+    assert (culprit.narrowed, culprit.files, culprit.patch) == (narrowed, (), "")
+
+
+def test_the_budget_ends_with_the_best_so_far(machine, index):
+    publish(index, "budget", "1.0")
+    publish(index, "budget", "2.0", rate="2")
+    found = machine.bisect(asserting("budget"), package="budget", explain_runs=2, **ASK).bisection
+    assert (found.culprit.package, found.culprit.files) == ("budget", ()) and "--explain-runs" in found.explanation
+
+
+@given(st.sets(st.integers(0, 39), min_size=1, max_size=4))
+def test_narrowing_finds_exactly_the_changes_that_are_needed(needed):
+    assert set(narrow(range(40), lambda chosen: needed <= set(chosen))) == needed
+
+
+@given(st.integers(0, 39), st.sets(st.integers(0, 39)))
+def test_sifting_never_blames_a_change_that_does_not_flip(culprit, broken):
+    found = sift(range(40), lambda chosen: None if broken & set(chosen) else culprit in chosen, patience=1000)
+    assert found == ([] if culprit in broken else [culprit])
+
+
+lines = st.lists(st.sampled_from([b"a\n", b"b\n", b"c\n", b"d\n", b"e\n"]), max_size=40)
+
+
+@given(lines, lines)
+def test_all_hunks_together_turn_one_file_into_the_other(old, new):
+    every = range(len(overlays._hunks(old, new)))
+    assert overlays._mixed(old, new, every, reverts=False) == b"".join(new)
+    assert overlays._mixed(old, new, every, reverts=True) == b"".join(old)

@@ -1,0 +1,191 @@
+"""Repros as people have them."""
+
+import contextlib
+import io
+import json
+import stat
+import subprocess
+import sys
+import textwrap
+import zipfile
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bisector.errors import InputError, MachineError, TooLargeError
+from bisector.repro import archive, github
+from bisector.repro.bundle import Repro
+from bisector.repro.forms import Given
+from bisector.settings import Settings
+from bisector.spec import Options
+from tests.conftest import CRASH
+from tests.rig.github import GitHub
+
+SCRIPT = 'import math\nfor n in range(1):\n    word = "é"\nprint(word, math.floor(2.5))\n'
+PASTE = '>>> import math\n>>> for n in range(1):\n...     word = "é"\n...\n>>> print(word, math.floor(2.5))\né 2\n'
+REPORT = f"""## Bug
+```python
+{SCRIPT}```
+```
+Traceback (most recent call last):
+  File "a.py", line 1, in <module>
+RuntimeError: no
+```
+```
+PyTorch version: 1.5.0
+torch==1.5.0
+```
+"""
+
+
+def notebook(*cells):
+    listed = [{"cell_type": "markdown", "source": "# Title"}]
+    listed += [{"cell_type": "code", "source": cell.splitlines(keepends=True)} for cell in cells]
+    return json.dumps({"cells": listed, "nbformat": 4}).encode()
+
+
+def zipped(files, links=None):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as packed:
+        for name, content in files.items():
+            packed.writestr(name, content)
+        for name, target in (links or {}).items():
+            member = zipfile.ZipInfo(name)
+            member.external_attr = stat.S_IFLNK << 16
+            packed.writestr(member, target)
+    return buffer.getvalue()
+
+
+def read(name, content, blocks=(), **options):
+    return Given(name, content.encode() if isinstance(content, str) else content, blocks).read(Options(**options))
+
+
+def output(repro):
+    return subprocess.run(
+        [sys.executable, "-X", "utf8", "-"], input=repro.files[repro.entry], capture_output=True
+    ).stdout
+
+
+FORMS = {
+    "plain": ("my repro (1).py", SCRIPT),
+    "bom": ("a.py", SCRIPT.encode("utf-8-sig")),
+    "crlf": ("a.py", SCRIPT.replace("\n", "\r\n")),
+    "utf-16": ("a.py", SCRIPT.encode("utf-16")),
+    "coding line": ("a.py", f"# -*- coding: latin-1 -*-\n{SCRIPT}".encode("latin-1")),
+    "indented": ("a.py", textwrap.indent(SCRIPT, "    ")),
+    "session": ("a.py", PASTE),
+    "stdin": ("repro", SCRIPT),
+    "named like its import": ("math.py", SCRIPT),
+    "notebook": ("a.ipynb", notebook("%matplotlib inline\n!pip install -q six", f"%%time\n{SCRIPT}")),
+    "notebook on stdin": ("repro", notebook(SCRIPT)),
+    "markdown": ("issue.md", REPORT),
+    "text": ("issue.txt", f"It fails for me:\n\n{SCRIPT}\nAny idea why?\n"),
+    "zip": ("project.zip", zipped({"project/train.py": SCRIPT, "project/model.py": ""})),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_each_form_runs_the_same_code(form):
+    repro = read(*FORMS[form])
+    assert output(repro).decode() == "é 2\n"
+    assert Repro.unpack(repro.pack()) == repro and repro.entry != "math.py"
+
+
+@given(st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]), st.sampled_from(["\n", "\r\n", "\r"]), st.integers(0, 8))
+def test_resaving_never_changes_a_script(encoding, newline, indent):
+    saved = textwrap.indent(SCRIPT, " " * indent).replace("\n", newline).encode(encoding)
+    assert read("a.py", saved).files == read("a.py", SCRIPT).files
+
+
+@given(st.sampled_from(["a.py", "a.ipynb", "a.md", "a.zip", "repro"]), st.binary() | st.text().map(str.encode))
+def test_any_bytes_give_a_repro_or_a_clear_error(name, content):
+    with contextlib.suppress(InputError):
+        repro = read(name, content)
+        assert repro.entry in repro.files
+
+
+def test_pip_lines_become_requirements_and_what_is_dropped_is_said():
+    repro = read(
+        "a.ipynb", notebook("!pip install -U 'numpy<2' six\n%pip install tqdm==4.1\n!apt install x", "%%html\n<b>")
+    )
+    assert repro.requirements == ("numpy<2", "six", "tqdm==4.1")
+    assert any("apt install" in notice for notice in repro.notices) and "Dropped the %%html cell." in repro.notices
+
+
+def test_errors_point_at_the_cell(machine):
+    with pytest.raises(InputError, match="cell 3, line 2"):
+        read("a.ipynb", notebook("a = 1", "b = 2\nif"))
+    found = machine.bisect(notebook("!pip install toy==1.0.0\n!echo hello", CRASH), "a.ipynb", good="1.2.0").bisection
+    assert found.first == "1.2.1" and "(at cell 3, line 2)" in found.message
+
+
+def test_separate_scripts_in_a_report_ask_for_a_choice():
+    report = "```py\nimport os\nprint(1)\n```\nor\n```py\nimport os\nprint(2)\n```"
+    with pytest.raises(InputError, match=r"2 Python blocks.*--block"):
+        read("a.md", report)
+    assert output(read("a.md", report, blocks=(2,))) == b"2\n"
+
+
+def test_declared_requirements_are_read():
+    assert read("a.py", "# /// script\n# dependencies = ['six>1']\n# ///\npass").requirements == ("six>1",)
+    files = {
+        "a.py": b"pass",
+        "requirements.txt": b"tqdm # bars\n-e .",
+        "pyproject.toml": b"[project]\ndependencies=['x']",
+    }
+    assert read("project", files).requirements == ("tqdm", "x")
+
+
+def test_a_project_runs_by_its_command(machine):
+    files = {"train.py": "import sys, model\nassert sys.argv[2] == '2'", "model.py": CRASH, "main.py": ""}
+    with pytest.raises(InputError, match=r"--command.*main.py, model.py, train.py"):
+        read("a.zip", zipped(files))
+    assert machine.bisect(zipped(files), "a.zip", command="python train.py --epochs 2").bisection.first == "1.2.1"
+
+
+def test_a_pytest_node_id_brings_pytest():
+    repro = read("project", {"test_a.py": b"pass"}, command="test_a.py::test_b[x y]")
+    assert repro.command[-1] == "pytest 'test_a.py::test_b[x y]'" and repro.requirements == ("pytest",)
+
+
+@pytest.mark.parametrize(
+    ("files", "links", "error", "words"),
+    [
+        ({"../a.py": ""}, {}, InputError, "outside"),
+        ({"/a.py": ""}, {}, InputError, "outside"),
+        ({"a.py": ""}, {"b": "../../x"}, InputError, "outside"),
+        ({"a.py": 25_000_001}, {}, TooLargeError, "25 MB"),
+        (dict.fromkeys("abcdefghi", 24_000_000), {}, TooLargeError, "200 MB"),
+        (dict.fromkeys(map(str, range(10_001)), ""), {}, TooLargeError, "10,000 files"),
+    ],
+)
+def test_archives_over_a_limit_are_refused(files, links, error, words):
+    content = zipped({name: bytes(size) if size else b"" for name, size in files.items()}, links)
+    with pytest.raises(error, match=words):
+        read("a.zip", content)
+
+
+def test_a_folder_leaves_out_secrets_and_refuses_links_that_leave_it(tmp_path):
+    (folder := tmp_path / "project").mkdir()
+    for name in ("a.py", ".env"):
+        (folder / name).write_text("x")
+    assert list(archive.read_folder(folder)) == ["a.py"]
+    (folder / "up").symlink_to(tmp_path)
+    with pytest.raises(InputError, match="outside"):
+        archive.read_folder(folder)
+
+
+def test_github_issues_comments_and_gists():
+    with GitHub() as stand_in:
+        stand_in.documents = {
+            "/repos/a/b/issues/7": {"body": REPORT.replace("\n", "\r\n")},
+            "/repos/a/b/issues/comments/9": {"body": REPORT},
+            "/gists/abc123": {"files": {"x.py": {"content": SCRIPT}}},
+        }
+        settings = Settings(github_api_url=stand_in.url)
+        for url in ("github.com/a/b/issues/7", "github.com/a/b/issues/1#issuecomment-9", "gist.github.com/me/abc123"):
+            assert output(github.fetch(f"https://{url}", settings).read(Options())).decode() == "é 2\n"
+        with pytest.raises(InputError, match="private"):
+            github.fetch("https://github.com/a/b/issues/8", settings)
+    with pytest.raises(MachineError):
+        github.fetch("https://github.com/a/b/issues/7", settings)

@@ -1,0 +1,74 @@
+"""From what was typed to a checked question."""
+
+from datetime import timedelta
+
+import pytest
+
+from bisector import intake
+from bisector.errors import InputError
+from bisector.index import Index
+from bisector.repro.forms import Given
+from bisector.settings import Settings
+from bisector.spec import Options, parse
+from tests.rig.index import EPOCH
+
+
+@pytest.fixture
+def ask(own_index):
+    for name in ("torch", "pytorch-lightning", "lightning"):
+        for day, version in [(0, "1.5.0"), (900, "1.5.0.post0"), (9, "1.9.0"), (19, "1.10.0rc1"), (20, "1.10.0")]:
+            own_index.publish(name, version, day=day, yanked=version == "1.9.0")
+    settings = Settings(index_url=own_index.simple)
+
+    def ask(code="import torch", **typed):
+        options = parse(Options, {"good": "1.5"} | typed)
+        return intake.ask(Given("a.py", code.encode()).read(options), options, settings, Index(settings))
+
+    return ask
+
+
+def test_releases_are_in_version_order_with_post_and_yanked_ones(ask):
+    releases = ask().releases
+    assert [release.version for release in releases] == ["1.5.0", "1.5.0.post0", "1.9.0", "1.10.0"]
+    assert releases[1].cutoff == releases[0].cutoff == EPOCH + timedelta(days=2)
+    assert ask(pre=True).releases[3].version == "1.10.0rc1"
+
+
+@pytest.mark.parametrize(("package", "good"), [(" PyTorch ", "v1.5"), ("torch", " 1.5.0+cu110 "), (None, "==1.5.0")])
+def test_loose_typing(ask, package, good):
+    spec = ask(package=package, good=good).spec
+    assert (spec.package, spec.good, spec.bad) == ("torch", "1.5.0", "1.10.0")
+
+
+def test_imports_become_requirements(ask):
+    spec = ask("import os, sklearn, cv2, yaml, torch, pytorch_lightning\nfrom PIL import Image").spec
+    assert spec.package == "pytorch-lightning"
+    assert spec.requirements == ("opencv-python-headless", "pillow", "pyyaml", "scikit-learn", "torch")
+
+
+def test_an_unknown_import_is_not_guessed(ask):
+    question = ask("import torch, mystery")
+    assert question.spec.requirements == () and any("`mystery`" in n and "--with" in n for n in question.notices)
+
+
+def test_the_two_lightnings_are_told_apart(ask):
+    question = ask("import pytorch_lightning", package="lightning")
+    assert question.spec.package == "pytorch-lightning" and "has its own releases" in question.notices[0]
+    assert ask("import pytorch_lightning", package="PyTorch_Lightning").notices == ()
+    with pytest.raises(InputError, match="belongs to the history of pytorch-lightning"):
+        ask("import lightning")
+
+
+@pytest.mark.parametrize(
+    "line", ["-e .", "--index-url x", "a @ https://example.invalid/a.whl", "./a", "a.whl", "a\n-r b"]
+)
+def test_a_requirement_is_only_a_name_and_a_specifier(ask, line):
+    with pytest.raises(InputError, match="no URL or path"):
+        ask(**{"with": [line]})
+
+
+def test_a_range_over_the_limit_is_refused(ask, own_index):
+    for number in range(1001):
+        own_index.add("long", (f"long-{number}-py3-none-any.whl", b""))
+    with pytest.raises(InputError, match="limit is 1,000"):
+        ask(package="long", good="0")

@@ -1,0 +1,85 @@
+import io
+import math
+import struct
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bisector.metrics.curves import Curve
+from bisector.metrics.files import read_file
+from bisector.metrics.text import read_line
+from bisector.repro.bundle import Repro
+from workers.capture import Capture
+
+
+def metrics(line, **options):
+    return {name: value for _, name, value in read_line(line, **options)}
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("loss=0.3", {"loss": 0.3}),
+        ("Epoch 3, step: 40, loss: 3e-1", {"loss": 0.3}),
+        ("Epoch [1/5] Train Loss 0.3", {"train_loss": 0.3}),
+        ("5/5 [=====] - 1s 2ms/step - loss: 0.3 - val_accuracy: 0.9", {"loss": 0.3, "val_accuracy": 0.9}),
+        ("\x1b[32mEpoch 0: 50%|█| 5/10 [00:01<00:01, 9.1it/s, loss=0.3, v_num=2]\x1b[0m", {"loss": 0.3}),
+        ("{'loss': 0.3, 'epoch': 2.0}", {"loss": 0.3}),
+        ('{"step": 1, "val": {"loss": 0.3}}', {"val/loss": 0.3}),
+        ("loss: tensor(0.3000, grad_fn=<MseLossBackward>)", {"loss": 0.3}),
+        ("Accuracy: 97.5%", {"accuracy": 97.5}),
+        ("loss=-inf", {"loss": -math.inf}),
+        ("[rank1]: loss=0.3", {"loss@rank1": 0.3}),
+        ("2024-01-02 10:11:12 torch: 1.5.0 version=2.1 speed=3.5 took 3", {}),
+        ("a.py:3: UserWarning: use loss=0.3", {}),
+    ],
+)
+def test_lines_as_scripts_print_them(line, expected):
+    assert metrics(line) == expected
+
+
+@given(st.floats(), st.sampled_from(["loss={}", "loss: {}", "{{'loss': {}}}", "it 3 | loss = {} | step 4"]))
+def test_any_float_is_read_back(value, form):
+    assert repr(metrics(form.format(value))["loss"]) == repr(value)
+
+
+@given(st.text(), st.booleans())
+def test_any_line_gives_floats_or_nothing(line, stderr):
+    assert all(isinstance(value, float) for value in metrics(line, stderr=stderr).values())
+
+
+@given(st.lists(st.integers(1, 9), min_size=1))
+def test_output_may_arrive_in_any_pieces(tmp_path, sizes):
+    text, capture = b"loss=0.25\rloss=0.5\r\nloss=1.5", Capture(Repro("a", {}, ()), tmp_path, None)
+    for size in [*sizes, len(text)]:
+        capture.output(text[:size], stderr=True)
+        text = text[size:]
+    capture.finish()
+    assert capture.curves.named()["loss"].points() == [(0, 0.25), (1, 0.5), (2, 1.5)]
+
+
+def test_a_long_curve_is_thinned_with_its_head_and_tail():
+    curve = Curve("printed")
+    for step in range(100_000):
+        curve.add(float(step))
+    steps = [step for step, value in curve.points() if step == value]
+    assert len(steps) == len(curve.points()) <= 2000
+    assert steps[:200] == list(range(200)) and steps[-200:] == list(range(99_800, 100_000))
+    assert curve.series().tail == pytest.approx(87_500, rel=0.01)
+
+
+def event(tag, value):
+    inner = b"\x0a" + bytes([len(tag)]) + tag + b"\x15" + struct.pack("<f", value)
+    record = b"\x10\x07\x2a" + bytes([len(inner) + 2, 0x0A, len(inner)]) + inner
+    return struct.pack("<QI", len(record), 0) + record + bytes(4)
+
+
+def test_a_tensorboard_file_that_was_cut_short():
+    content = event(b"loss", 0.5) + event(b"loss", 0.25) + event(b"loss", 1)[:-9]
+    assert list(read_file("events.out.tfevents.1", io.BytesIO(content))) == [("loss", 0.5), ("loss", 0.25)]
+
+
+@given(st.sampled_from(["events.out.tfevents.1", "metrics.csv"]), st.binary())
+def test_any_file_gives_floats_or_nothing(name, content):
+    assert all(isinstance(value, float) for _, value in read_file(name, io.BytesIO(content)))

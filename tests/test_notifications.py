@@ -1,0 +1,81 @@
+"""The outbox against stand-ins, on both databases."""
+
+import json
+import time
+
+import pytest
+from sqlmodel import select, update
+
+from bisector.errors import InputError
+from bisector.settings import Settings
+from bisector.store.database import now
+from bisector.store.tables import OutboxRow, WatchRow
+from bisector.watches import destinations, outbox
+from tests.rig.github import GitHub
+from tests.rig.loopback import Loopback
+
+ISSUES = "/repos/team/alerts/issues"
+
+
+@pytest.fixture
+def github():
+    with GitHub() as stand_in:
+        yield stand_in
+
+
+def announce(db, address, api="", message="It broke."):
+    db.settings = db.settings.model_copy(update={"destinations": {"team": address}, "github_api_url": api})
+    watch = WatchRow(id="w", created=0, name="gan.py", package="toy", repro_digest="", spec="", destinations='["team"]')
+    with db.transaction() as session:
+        outbox.announce(session, db.settings, watch, "regression", "1.1", None, message)
+
+
+def send(db):
+    """Without waiting for the pause. Gives the row and its pause."""
+    with db.transaction() as session:
+        session.exec(update(OutboxRow).values(not_before=0))
+    outbox.send_next(db)
+    with db.transaction() as session:
+        row = session.exec(select(OutboxRow)).one()
+        assert "github-secret" not in str(row.model_dump())
+        return row.status, row.not_before - now(session)
+
+
+@pytest.mark.parametrize(("issue", "path"), [("", ISSUES), ("/7", f"{ISSUES}/7/comments")])
+def test_a_lost_answer_makes_no_duplicate(db, github, issue, path):
+    github.created[path] += [{"body": None}] * 150
+    github.lose_answer = True
+    for _ in range(2):
+        announce(db, f"github://github-secret@team/alerts{issue}", github.url, "long " * 20_000)
+    assert [send(db)[0] for _ in range(3)] == ["waiting", "sent", "sent"]
+    assert len(github.created[path]) == 151
+
+
+def test_rate_limits_are_honoured(db, github):
+    reset = {"x-ratelimit-remaining": "0", "x-ratelimit-reset": int(time.time()) + 900}
+    github.refusals = [
+        (403, {"Retry-After": "300"}, {}),
+        (403, reset, {}),
+        (403, {}, {"message": "secondary rate limit"}),
+    ]
+    announce(db, "github://github-secret@team/alerts", github.url)
+    assert [send(db) for _ in range(3)] == [("waiting", pytest.approx(pause, abs=20)) for pause in (300, 900, 60)]
+    assert send(db)[0] == "sent" and github.created[ISSUES][0]["title"] == "toy 1.1 breaks gan.py"
+
+
+@pytest.mark.parametrize("address", ["github://wrong@team/alerts", "github://github-secret@other/alerts"])
+def test_a_refusal_is_final(db, github, address):
+    announce(db, address, github.url)
+    assert send(db)[0] == "failed"
+
+
+def test_apprise(db):
+    with Loopback() as chat:
+        announce(db, chat.url.replace("http", "json"))
+        assert send(db)[0] == "sent" and json.loads(chat.requests[0].body)["message"] == "It broke."
+
+
+def test_a_mistyped_destination_is_refused_without_showing_it():
+    with pytest.raises(InputError, match="'team' is none of") as refusal:
+        destinations.validate(Settings(destinations={"team": "slak://hunter2"}))
+    assert "hunter2" not in str(refusal.value)

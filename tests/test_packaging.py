@@ -1,0 +1,19 @@
+import subprocess
+import zipfile
+
+from uv import find_uv_bin
+
+from tests.rig.fleet import ROOT
+
+
+def test_the_wheel_holds_all_that_runs_and_works_outside_the_checkout(machine, tmp_path):
+    subprocess.run([find_uv_bin(), "build", "-q", "--out-dir", tmp_path, ROOT], check=True)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(tmp_path / "installed")
+    sources = [
+        path for name in ("api", "bisector", "cli", "migrations", "workers") for path in (ROOT / name).rglob("*")
+    ]
+    for path in (path for path in sources if path.is_file() and "__pycache__" not in path.parts):
+        assert (tmp_path / "installed" / path.relative_to(ROOT)).read_bytes() == path.read_bytes()
+    done = machine.cli("list", env={"PYTHONPATH": str(tmp_path / "installed")})
+    assert done.stdout.startswith("No bisections yet")

@@ -1,0 +1,23 @@
+"""Real releases of Lightning and torch. About 1 GB is downloaded."""
+
+import json
+import os
+
+import pytest
+
+from tests.rig.fleet import ROOT
+
+# Read before the fixtures clear it.
+PYTHON_DOWNLOADS = os.environ.get("BISECTOR_PYTHON_DOWNLOADS", "true")
+
+
+@pytest.mark.real
+def test_the_gan_is_bisected_and_explained(machine):
+    machine.values |= {"index_url": None, "python_downloads": PYTHON_DOWNLOADS}
+    repro = ROOT / "examples/cases/gan-manual-optimization-stale-gradients/repro.py"
+    done = machine.cli("run", repro, "--good", "1.0.5", "--bad", "1.0.8", "--json")
+    assert done.returncode == 0, done.stderr
+    result = json.loads(done.stdout)
+    assert (result["package"], result["before"], result["first"]) == ("pytorch-lightning", "1.0.6", "1.0.7")
+    assert result["culprit"]["files"] == ["pytorch_lightning/trainer/training_loop.py"]
+    assert result["culprit"]["patch"].count("\n@@ ") == 1 and "zero_grad_handler" in result["culprit"]["patch"]

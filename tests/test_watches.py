@@ -1,0 +1,164 @@
+"""Watches: checks, GitHub's webhook, polling, and the whole way to a notification."""
+
+import hashlib
+import hmac
+import json
+from datetime import UTC, datetime
+from urllib.parse import urlencode
+
+import pytest
+from fastapi.testclient import TestClient
+
+from api.app import create_app
+from benchmarks import false_alarms
+from bisector.store.database import Database
+from bisector.watches.tending import Tender
+from tests.rig.fleet import TOKEN, Fleet
+from tests.rig.index import EPOCH
+from tests.rig.loopback import Loopback, until
+from workers.worker import Worker
+
+WATCH = {"repro": "import toy\nassert not toy.BAD", "package": "toy", "good": "1.0", "repository": "team/toy"}
+
+
+def event(tag="v1.1", repository="team/toy", action="published", **release):
+    return {"action": action, "repository": {"full_name": repository}, "release": {"tag_name": tag} | release}
+
+
+def deliver(http, payload, delivery="1", kind="release", secret="secret", form=False):
+    body = (urlencode({"payload": json.dumps(payload)}) if form else json.dumps(payload)).encode()
+    signature = "sha256=" + hmac.new(secret.encode(), body, hashlib.sha256).hexdigest()
+    headers = {"X-Hub-Signature-256": signature, "X-GitHub-Event": kind, "X-GitHub-Delivery": delivery}
+    return http.post("/webhooks/github", content=body, headers=headers | {"Authorization": ""})
+
+
+class Server:
+    """The API, its chores and a worker in this process, moved on by hand."""
+
+    def __init__(self, machine, index, **settings):
+        self.index = index
+        index.publish("toy", "1.0", "BAD = 0")
+        machine.values |= {"index_url": index.simple, "github_secret": "secret", "poll_seconds": 0.001}
+        machine.values |= {"home": machine.folder / "home", "destinations": {"default": f"webhook+{index.url}#s"}}
+        machine.values |= settings
+        self.db = Database(machine.settings)
+        self.http = TestClient(create_app(self.db, TOKEN), headers={"Authorization": f"Bearer {TOKEN}"})
+
+    def items(self, path):
+        return self.http.get(f"/api/v1/{path}").json()["items"]
+
+    def watch(self, **changes):
+        return self.http.post("/api/v1/watches", json=WATCH | changes).raise_for_status().json()["id"]
+
+    def release(self, versions):
+        """Publish, let everything settle, and give the checks and the news."""
+        for version, bad in versions.items():
+            self.index.publish("toy", version, f"BAD = {bad}")
+        worker = Worker(self.db, ["cpu"], 1)
+        while True:
+            Tender(self.db, type(self.http.app.state.service.index)(self.db.settings))()
+            if not sum(1 for _ in iter(worker.run_next, False)):
+                checks = {check["release"]: check["status"] for check in self.items("watches")[0]["checks"]}
+                return checks, [sending["title"] for sending in reversed(self.items("notifications"))]
+
+
+@pytest.fixture
+def server(machine, own_index):
+    return Server(machine, own_index)
+
+
+def test_missed_releases_are_caught_up_and_each_piece_of_news_is_told_once(server):
+    server.watch()
+    checks, news = server.release({"1.1": 0, "1.2": 1, "1.3": 1, "1.4": 0, "1.5rc1": 1})
+    assert checks == {"1.0": "good", "1.1": "good", "1.2": "regressed", "1.3": "still_bad", "1.4": "fixed"}
+    assert news == ["toy 1.2 breaks repro", "toy 1.4 fixes repro"] and len(server.items("bisections")) == 1
+    assert server.release({"1.1.1": 0})[1] == news
+    assert [c["against"] for c in server.items("watches")[0]["checks"] if c["release"] == "1.1.1"] == ["1.1"]
+
+
+@pytest.mark.parametrize(
+    ("name", "better", "status"), [("loss", None, "regressed"), ("loss", "higher", "good"), ("x", None, "changed")]
+)
+def test_the_direction_comes_from_the_option_or_the_name(server, name, better, status):
+    server.watch(repro=f"import toy\nprint(f'{name}={{1.234 + toy.BAD}}')", better=better, explain=False)
+    checks, news = server.release({"1.1": 1})
+    assert checks["1.1"] == status and len(news) == (status != "good")
+
+
+def test_a_watch_that_cannot_run_says_so_once(server):
+    server.watch(repro="import toy\nraise SystemExit(125 * toy.BAD)")
+    assert server.release({"1.1": 1, "1.2": 1})[1] == ["The watch on repro cannot run on toy 1.1"]
+
+
+def test_a_new_release_cools_down_unless_asked_for(server):
+    watch = server.watch()
+    server.index.publish("toy", "1.1", "BAD = 0", day=(datetime.now(UTC) - EPOCH).total_seconds() / 86400)
+    assert server.release({})[0]["1.1"] == "waiting"
+    assert server.http.post(f"/api/v1/watches/{watch}/check").json()["checks"][1]["status"] == "checking"
+    assert any("If-None-Match" in request.headers for request in server.index.requests)
+
+
+def test_the_webhook_checks_its_signature_first(server, machine, own_index):
+    assert deliver(server.http, event(), secret="other").status_code == 401
+    assert server.http.post("/webhooks/github", content=b"{").status_code == 401
+    assert deliver(server.http, []).status_code == 422 and not server.items("deliveries")
+    assert deliver(Server(machine, own_index, github_secret=None).http, event(), secret="").status_code == 403
+
+
+@pytest.mark.parametrize(
+    ("payload", "options", "status"),
+    [
+        (event(), {"form": True}, "waiting"),
+        ({"zen": "hello"}, {"kind": "ping"}, "handled"),
+        (event(draft=True), {}, "ignored"),
+        (event(action="deleted"), {}, "ignored"),
+        (event("ciflow/trunk/1"), {}, "ignored"),
+        (event("v1.1-rc1"), {}, "ignored"),
+        (event(repository="other/toy"), {}, "ignored"),
+        (event("1.1rc1", "PyTorchLightning/pytorch-lightning"), {}, "waiting"),
+    ],
+)
+def test_what_becomes_of_a_delivery(server, payload, options, status):
+    server.watch()
+    server.index.publish("pytorch-lightning", "1.0")
+    server.watch(package="pytorch-lightning", repository=None, pre=True)
+    assert deliver(server.http, payload, **options).json()["status"] == status
+
+
+def test_a_signed_event_before_its_wheel_gives_one_bisection_and_one_notification(
+    machine, own_index, postgres, redis, tmp_path
+):
+    own_index.publish("toy", "1.0", "BAD = 0")
+    settings = {"database_url": postgres.database(), "broker_url": redis.url, "index_url": own_index.simple}
+    with Loopback() as chat, Fleet(tmp_path, **settings) as fleet:
+        own = {"github_secret": "secret", "destinations": json.dumps({"default": f"webhook+{chat.url}/hook#key"})}
+        api = fleet.serve(**own)
+        fleet.worker("one")
+        (tmp_path / "repro.py").write_text(WATCH["repro"])
+        machine.values["token"] = TOKEN
+
+        def watch(*arguments):
+            return machine.cli("watch", *arguments, "--server", fleet.url).stdout
+
+        added = json.loads(watch("add", "repro.py", "--package=toy", "--good=1.0", "--repository=team/toy", "--json"))
+        for delivery, action in (("1", "published"), ("1", "published"), ("2", "released")):
+            assert deliver(fleet.http, event(action=action), delivery).status_code == 202
+        api.kill()
+        api.wait()
+        fleet.serve(**own)
+        assert [delivery["status"] for delivery in fleet.items("deliveries")] == ["waiting"] * 2
+        own_index.publish("toy", "1.1", "BAD = 1")
+
+        until(lambda: [sending["status"] for sending in fleet.items("notifications")] == ["sent"])
+        [bisection], [request] = fleet.items("bisections"), chat.requests
+        assert bisection["first"] == json.loads(request.body)["release"] == "1.1"
+        signature = hmac.new(b"key", request.body, hashlib.sha256).hexdigest()
+        assert request.headers["X-Bisector-Signature-256"] == f"sha256={signature}"
+        assert {delivery["status"] for delivery in fleet.items("deliveries")} == {"handled"}
+        assert "1.1 regressed" in watch("list") and "paused" in watch("pause", added["id"])
+        assert "Removed" in watch("remove", added["id"]) and not fleet.items("watches")
+
+
+def test_harmless_releases_seldom_raise_an_alarm():
+    assert sum(false_alarms.alarms(seed) for seed in range(120)) <= 1
+    assert false_alarms.alarms(0, shift=5)
