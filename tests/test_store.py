@@ -48,10 +48,12 @@ def test_the_migrations_match_the_models(db):
 
 
 def test_an_older_format_is_upgraded_whole_and_a_newer_one_is_refused(db):
+    with db.engine.begin() as connection:
+        SQLModel.metadata.drop_all(connection)
+        connection.execute(text("DROP TABLE alembic_version"))
+        command.upgrade(alembic_config(connection), "0001")
     bisection = start(db)
     before = summary(db, bisection)
-    with db.engine.begin() as connection:
-        command.downgrade(alembic_config(connection), "0001")
     assert summary(Database(db.settings), bisection) == before
     with db.engine.begin() as connection:
         connection.execute(text("UPDATE alembic_version SET version_num = '9999'"))

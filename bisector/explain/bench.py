@@ -93,6 +93,8 @@ class Bench:
         evidence = self._judge.weigh(self._good, self._bad, [*self._neighbours, runs])
         odds = float(evidence.odds[-1])
         needed = -math.log((1 - self.spec.confidence) / 2) if confirm else _STEERING_ODDS
-        if len(runs) < (min(evidence.confirmations) if confirm else 1) or not (evidence.exact or abs(odds) >= needed):
+        if len(runs) < (min(2, *evidence.confirmations) if confirm else 1) or not (
+            evidence.exact or abs(odds) >= needed
+        ):
             return None
         return "new" if (odds > 0) != self.spec.finds_fix else "old"

@@ -33,14 +33,19 @@ def weigh(good: Count, bad: Count, groups: Sequence[Count]) -> Evidence:
     if_good, if_bad = _likelihood(_GOOD_RATE, groups), _likelihood(_BAD_RATE, groups)
     belief = weight + np.logaddexp(if_good, if_bad).sum(axis=1)
     belief = np.exp(belief - log_sum(belief))
+    exact = all(events in (0, runs) for events, runs in (good, bad, *groups))
+    # A pass proves less than a crash, since a flaky release passes too. But first it takes four crashes in all to
+    # show that the crash is not flaky.
+    crashes = max(2, 5 - sum(events > 0 for events, _ in (bad, *groups))) if exact else 2
     return Evidence(
         weight,
         if_good,
         if_bad,
         looks_bad=(float(belief @ _GOOD_RATE), float(belief @ _BAD_RATE)),
-        exact=all(events in (0, runs) for events, runs in (good, bad, *groups)),
-        # A pass proves less than a crash: a flaky release passes too.
-        confirmations=(4, 2),
+        exact=exact,
+        confirmations=(max(2, 6 - crashes), crashes),
+        # A lucky streak of crashes overstates their rate, and with it what a pass proves.
+        error_share=1 if exact else 0.15,
     )
 
 

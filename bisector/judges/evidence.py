@@ -38,6 +38,8 @@ class Evidence:
     exact: bool
     # Runs that a good and a bad neighbour of the answer must have.
     confirmations: tuple[int, int]
+    # The share of the allowed error at which a search stops; the rest is room for what the model leaves out.
+    error_share: float = 0.5
 
     @cached_property
     def odds(self) -> Floats:

@@ -46,6 +46,7 @@ class Belief:
         sign = -1 if self.finds_fix else 1
         old, new = (evidence.good, evidence.bad)[::sign]
         self.exact = evidence.exact
+        self.wanted = 1 - evidence.error_share * (1 - spec.confidence)
         self.confirmations = evidence.confirmations[::sign]
         self.looks_bad = evidence.looks_bad[::sign]
         # Log-odds of being new, on a release's own runs.

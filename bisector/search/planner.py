@@ -13,8 +13,6 @@ from bisector.spec import Spec
 from bisector.trial import Guide, Observation, Purpose, Trial
 from bisector.verdict import Verdict
 
-# The search stops at this share of the allowed error; the rest is room for what the models leave out.
-_ERROR_SHARE = 0.5
 # Log-odds at which an earlier release has to be cleared or confirmed.
 _SUSPICIOUS = 1.0
 
@@ -95,7 +93,7 @@ def compare_ends(history: History, releases: Sequence[Release]) -> tuple[Sequenc
 def _search(belief: Belief, window: Window, count: int, built: Collection[str]) -> _Wish | None:
     """What it still takes to stand behind a window; None when nothing."""
     history, versions = belief.history, belief.versions
-    sure = window.chance >= 1 - _ERROR_SHARE * (1 - history.spec.confidence)
+    sure = window.chance >= belief.wanted
     guide = shortcut.trusted_guide(belief)
     if guide or belief.exact:
         low, high = (
@@ -149,7 +147,7 @@ def _audit(belief: Belief, window: Window) -> _Wish:
 
 def _out_of_runs(belief: Belief) -> Verdict:
     spec = belief.history.spec
-    window = belief.credible(1 - _ERROR_SHARE * (1 - spec.confidence))
+    window = belief.credible(max(belief.wanted, (1 + spec.confidence) / 2))
     earlier = any(i <= window.before and odds > _SUSPICIOUS for i, odds in belief.odds.items())
     if window.first - window.before == 1 or window.first - window.before == belief.last or earlier:
         return cannot_tell(

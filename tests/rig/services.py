@@ -16,7 +16,7 @@ from tests.rig.loopback import free_port, until
 
 
 def program(name):
-    tools = Path(__file__).parents[2] / ".tools/bin"
+    tools = Path(__file__).parents[2] / ".tools/services/bin"
     path = os.pathsep.join([os.environ["PATH"], *glob.glob("/usr/lib/postgresql/*/bin"), str(tools)])
     found = shutil.which(name, path=path)
     assert found, f"{name} is not installed; `make tools` installs it"
