@@ -15,6 +15,7 @@ from workers.task import StoppedError, Task
 CARDS = [Card(f"GPU-{n}", "NVIDIA H100", 9.0, 535) for n in range(3)]
 TORCH = """N = {number}
 def manual_seed(seed): pass
+class random: pass
 class Tensor:
     def backward(self): pass
     __matmul__ = __add__ = sum = lambda self, *_: self
@@ -50,7 +51,7 @@ def cards(tmp_path, monkeypatch, machine, index):
 def test_a_gpu_bisection_gets_its_cards_and_a_build_that_the_driver_runs(machine, cards):
     repro = "import os, torch\ntorch.ones(device='cuda')\nprint(os.environ['CUDA_VISIBLE_DEVICES'])\nassert torch.N < 3"
     report = machine.bisect(repro, package="torch", good="0.0", bad="3.0", gpus=2, audit=None)
-    assert (report.bisection.first, report.hardware) == ("3.0", "NVIDIA H100, driver 535")
+    assert (report.bisection.first, report.hardware) == ("3.0", "NVIDIA H100, driver 535"), report.bisection.message
     assert report.sides[0].pins == ["torch==2.0+cu121"]
     assert machine.local.log(report.bisection.id, report.sides[0].trial.id) == "GPU-0,GPU-1\n"
     assert report.releases[1].status == "untestable" and "no kernel image" in report.releases[1].detail
@@ -103,7 +104,7 @@ for _ in range(150):
     report = machine.bisect(repro, good="1.1.2", bad="1.2.2", device="gpu")
     assert report.bisection.first == "1.2.1", report.bisection.message
     assert report.sandboxes == [sandbox] and re.match("NVIDIA .*, driver", report.hardware)
-    assert report.curves[0].points[-1][0] == 149
+    assert max(curve.points[-1][0] for curve in report.curves) == 149
     unused = machine.bisect("import torch, toy\ntorch.cuda.is_available()", good="1.1.2", bad="1.2.2", device="gpu")
     assert "without using the GPU" in unused.bisection.message
     on_cpu, log = machine.once("import torch, toy\nprint(torch.cuda.is_available())", good="1.1.2", bad="1.2.2")

@@ -18,18 +18,23 @@ from workers.task import Task, UntestableError
 _KEPT = ("UV_NATIVE_TLS", "UV_SYSTEM_CERTS", "UV_HTTP_TIMEOUT", "UV_PYTHON_INSTALL_MIRROR", "UV_PYTHON_DOWNLOADS")
 _OUTAGE = re.compile(r"could not be queried|Failed to fetch|HTTP status|error sending request|No space left|os error")
 _MAYBE_STALE = re.compile(r"there is no version of ([\w.-]+)|only ([\w.-]+)\S* (?:is|are) available")
+# A mirror of PyTorch's index may carry only some of its builds.
+_NO_SUCH_BUILD = re.compile(r"Failed to read `--find-links` URL.*\(404 Not Found\)")
 _RELEASE_FAULT = re.compile(
     r"No solution found|wheel is invalid|Failed to parse (metadata|entry|version)|invalid metadata|binary distribution"
 )
 
 
-def _configuration(settings: Settings) -> Path:
+def _configuration(settings: Settings, refresh: bool) -> Path:
     """Many mirrors send no cache headers, and uv would then fetch every page and wheel header for every release."""
     url = Index(settings).url
-    path = settings.folder("recipes") / f"uv-{codec.digest(url)}.toml"
+    # Where an index has its own rule for pages, uv ignores --refresh.
+    pages = "" if refresh else 'api = "max-age=600", '
+    caching = f'{{ {pages}files = "max-age=31536000, immutable" }}'
+    text = f"[[index]]\nurl = {json.dumps(url)}\ndefault = true\ncache-control = {caching}\n"
+    path = settings.folder("recipes") / f"uv-{codec.digest(text)}.toml"
     if not path.exists():
-        caching = '{ api = "max-age=600", files = "max-age=31536000, immutable" }'
-        write_whole(path, f"[[index]]\nurl = {json.dumps(url)}\ndefault = true\ncache-control = {caching}\n")
+        write_whole(path, text)
     return path
 
 
@@ -43,7 +48,7 @@ def uv(settings: Settings, task: Task, *arguments: object, retries: int | None =
     variables |= {
         "UV_CACHE_DIR": str(settings.folder("uv")),
         "UV_PYTHON_INSTALL_DIR": str(settings.folder("pythons")),
-        "UV_CONFIG_FILE": str(_configuration(settings)),
+        "UV_CONFIG_FILE": str(_configuration(settings, "--refresh-package" in arguments)),
         "UV_LINK_MODE": "hardlink",
         "UV_HTTP_RETRIES": str(settings.index_retries if retries is None else retries),
         "NO_COLOR": "1",
@@ -65,6 +70,8 @@ def uv(settings: Settings, task: Task, *arguments: object, retries: int | None =
     if code == 0:
         return output
     reason = without_credentials(" ".join(errors[max(0, errors.find("error:")) :].removeprefix("error:").split()))
+    if _NO_SUCH_BUILD.search(reason):
+        raise UntestableError(reason)
     if _RELEASE_FAULT.search(reason) and not _OUTAGE.search(reason):
         # A cached page may be older than the release.
         if (missing := _MAYBE_STALE.search(reason)) and "--refresh-package" not in arguments:
