@@ -61,6 +61,7 @@ def test_submit_watch_the_verdict_arrive_and_open_a_log(page, tmp_path):
     expect(page.locator("#charts canvas")).to_have_count(2)
     page.get_by_label("Log scale").check()
     page.locator("#metric").select_option("loss")
+    expect(page.locator("#metric option[selected]")).to_have_text("loss")
     page.locator("#curves .u-over").hover()
     expect(page.locator("#curves .u-legend")).to_contain_text(re.compile(r"good \(solid\)\d"))
     expect(page.locator("#chart-data")).to_have_js_property("type", "application/json")

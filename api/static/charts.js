@@ -29,7 +29,7 @@
       groups.set(key, [...(groups.get(key) ?? []), curve]);
     }
     const steps = [...new Set(chart.curves.flatMap((curve) => curve.points.map(([step]) => step)))].sort((a, b) => a - b);
-    const [data, series, bands] = [[steps], [{ label: "point" }], []];
+    const [data, series, bands] = [[steps], [{ label: "point", value: (_, step) => step ?? "–" }], []];
     for (const [label, curves] of groups) {
       const lines = curves.map((curve) => resampled(curve.points, steps, log));
       const values = steps.map((_, i) => lines.map((line) => line[i]).filter((v) => v !== null).sort((a, b) => a - b));
@@ -41,7 +41,8 @@
       series.push({ label: `${label} (${dashed ? "dashed" : "solid"})`, stroke, width: 2, dash: dashed ? [7, 5] : [], points: { show: false }, value: (_, v) => number(v) }, edge, edge);
       bands.push({ series: [series.length - 2, series.length - 1], fill: `${stroke}2b` });
     }
-    plot(byId("curves"), log, { series, bands }, data);
+    const incrs = [0, 1, 2, 3, 4, 5, 6, 7, 8].flatMap((power) => [1, 2, 5].map((n) => n * 10 ** power));
+    plot(byId("curves"), log, { series, bands }, data, { incrs });
   }
 
   // Curves are thinned at different steps, so each is read between its own points.

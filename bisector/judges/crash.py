@@ -1,8 +1,9 @@
 """The crash judge: a release is bad when it fails the way that the bad end does."""
 
 import re
+import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from functools import lru_cache
 
@@ -10,6 +11,7 @@ from bisector.judges import counts
 from bisector.judges.evidence import Evidence, Runs
 from bisector.trial import Failure, Observation
 
+_MOST_QUOTED = 140
 _VARYING = re.compile(r"""[\w.\-]*(?:/[\w.\-+]+){2,}|0x[0-9a-f]+|(?<![a-z_])\d+(?:\.\d+)?(?:e[-+]?\d+)?""")
 _QUOTED = re.compile(r"""['"`]([a-z_][\w.]*)['"`]""")
 _OFFLINE = re.compile(
@@ -76,4 +78,6 @@ class CrashJudge:
         if not failures:
             return "passes"
         often = "" if len(failures) == len(runs) else f" in {len(failures)} of {len(runs)} runs"
-        return f"fails{often} with {failures[0]}"
+        # The log has the whole message; a verdict is one sentence.
+        brief = textwrap.shorten(failures[0].message, _MOST_QUOTED, placeholder="...")
+        return f"fails{often} with {replace(failures[0], message=brief)}"

@@ -173,7 +173,8 @@ def _on_pyplot(pyplot: "Any") -> None:
             half = _MOST_FIGURES // 2
             slot = len(saved) if len(saved) < half else half + len(saved) % half
             saved.append(slot)
-            manager.canvas.figure.savefig(os.path.join(_FOLDER, "figures", f"figure-{slot + 1}.png"), dpi=90)
+            path = os.path.join(_FOLDER, "figures", f"figure-{slot + 1}.png")
+            manager.canvas.figure.savefig(path, dpi=90, bbox_inches="tight")
 
     def show(*_: object, **options: object) -> None:
         if options.get("block") is not False:

@@ -1,14 +1,13 @@
 """The planner against git-bayesect on the same simulated histories, and a fleet against one slot."""
 
 import statistics
-import sys
 from collections.abc import Iterator
 
 import numpy as np
 from git_bayesect import Bisector
 
 from benchmarks.simulation import Truth, World, position, simulate, version
-from benchmarks.targets import Row, report
+from benchmarks.targets import Row
 from bisector.trial import Trial
 
 HISTORIES = 200
@@ -51,7 +50,8 @@ def _unchanged() -> Row:
     blamed = statistics.mean(outcome.verdict.first is not None for outcome in outcomes)
     undecided = sum(_bayesect(Truth(World(32), seed))[0] is None for seed in range(20))
     measured = (
-        f"says so in {len(said) / HISTORIES:.1%}, within {max(said)} runs; blames in {blamed:.1%}; "
+        f"says so in {len(said) / HISTORIES:.1%}, and within 60 runs in "
+        f"{sum(runs <= 60 for runs in said) / HISTORIES:.1%} (at most {max(said)}); blames in {blamed:.1%}; "
         f"git-bayesect is still running at {_GIVE_UP} runs in {undecided} of 20"
     )
     return Row("32 releases, nothing changed", measured, "60 runs, blames 5%", max(said) <= 60 and blamed <= 0.05)
@@ -73,7 +73,3 @@ def rows() -> Iterator[Row]:
             yield _versus(f"32 releases, step {step}, independent noise", World(32, step), 1.25)
         yield _unchanged()
     yield _fleet()
-
-
-if __name__ == "__main__":
-    sys.exit(report(rows()))

@@ -1,0 +1,72 @@
+"""The page of a very large bisection, in Chromium with an empty cache."""
+
+import random
+import statistics
+import tempfile
+from collections.abc import Iterator
+
+from sqlmodel import delete
+
+from benchmarks.simulation import position, version
+from benchmarks.targets import Row
+from bisector import codec
+from bisector.metrics.curves import Curve
+from bisector.settings import Settings
+from bisector.store import advance, results
+from bisector.store.database import Database
+from bisector.store.tables import TrialRow
+from bisector.trial import Observation, Recipe, Trial
+from tests.rig.browser import chromium
+from tests.rig.fleet import TOKEN, Fleet
+from tests.rig.index import PackageIndex
+
+RELEASES = [version(number) for number in range(200)]
+_LOADED = """() => {
+  const entries = [...performance.getEntriesByType("navigation"), ...performance.getEntriesByType("resource")];
+  return [entries[0].loadEventEnd, entries.reduce((sum, entry) => sum + entry.decodedBodySize, 0)];
+}"""
+
+
+def _store_trials(db: Database, bisection: str) -> None:
+    with db.transaction() as session:
+        row = advance.lock(session, bisection)
+        session.exec(delete(TrialRow))
+        for number in range(500):
+            trial, curve, noise = (
+                Trial(RELEASES[number % 200 - 1], number // 200),
+                Curve("printed"),
+                random.Random(number),
+            )
+            for step in range(10_000):
+                curve.add(1 + (position(trial.release) >= 60) + 400 / (100 + step) + noise.gauss(0, 0.1))
+            recipe = Recipe("3.11", (f"toy=={trial.release}",))
+            run = Observation(trial, "passed", series={"loss": curve.series()}, seconds=60, recipe=recipe)
+            saved = results.save(session, results.Result(run, {"loss": curve.points()}, b"loss=1.0\n" * 10_000), None)
+            fields = {"kind": "run", "state": "done", "release": trial.release, "request": codec.encode(trial)}
+            session.add(TrialRow(bisection_id=bisection, created=row.created, observation_id=saved, **fields))
+        row.verdict = None
+        advance.advance(session, row)
+        assert row.outcome == "found", row.verdict
+
+
+def rows() -> Iterator[Row]:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        PackageIndex() as index,
+        Fleet(folder, index_url=index.simple) as fleet,
+    ):
+        index.publish_toy(versions=RELEASES)
+        fleet.serve()
+        bisection = fleet.finished(fleet.submit("import toy", good=RELEASES[0], bad=RELEASES[-1], max_runs=900))["id"]
+        _store_trials(Database(Settings(home=f"{folder}/api", database_url=None)), bisection)
+        loads = []
+        with chromium() as browser:
+            for _ in range(5):
+                with browser.new_context(extra_http_headers={"Authorization": f"Bearer {TOKEN}"}) as context:
+                    page = context.new_page()
+                    page.goto(f"{fleet.url}/bisections/{bisection}", wait_until="networkidle")
+                    assert page.locator("#charts canvas").count() == 2
+                    loads.append(page.evaluate(_LOADED))
+    seconds, size = statistics.median(load[0] for load in loads) / 1000, loads[0][1] / 1e6
+    work = "the page of 200 releases and 500 trials of 10,000 points"
+    yield Row(work, f"{seconds:.2f} s, {size:.2f} MB uncompressed", "1 s, 1 MB", seconds < 1 and size < 1)
