@@ -126,6 +126,19 @@ def test_separate_scripts_in_a_report_ask_for_a_choice():
     assert output(read("a.md", report, blocks=(2,))) == b"2\n"
 
 
+@pytest.mark.parametrize(
+    ("name", "content", "words"),
+    [
+        ("bug.md", b"```python\n# mine\nimport toy\n\nprint(toy.N\n```", "syntax error"),
+        ("bug.md", b"```\nimport toy\n```\nThen:\n```\ndef train(:\n    pass\n```", "syntax error"),
+        ("a.ipynb", b'{"cells": [{"cell_type": "code", "source": "1"}, {"cell_type": "Code"}]}', "Cell 2 .* 'Code'"),
+    ],
+)
+def test_a_damaged_part_is_reported_and_never_left_out(name, content, words):
+    with pytest.raises(InputError, match=words):
+        Given(name, content).read(Options())
+
+
 def test_declared_requirements_are_read():
     assert read("a.py", "# /// script\n# dependencies = ['six>1']\n# ///\npass").requirements == ("six>1",)
     files = {

@@ -74,7 +74,7 @@ class CrashJudge:
         return counts.weigh(self.count(good), self.count(bad), [self.count(group) for group in groups])
 
     def describe(self, runs: Runs) -> str:
-        failures = [run.failure for run in runs if self.shows(run)]
+        failures = [run.failure for run in runs if run.failure and self.shows(run)]
         if not failures:
             return "passes"
         often = "" if len(failures) == len(runs) else f" in {len(failures)} of {len(runs)} runs"

@@ -9,6 +9,7 @@ from bisector.errors import InputError
 from bisector.repro import cells, source
 
 _PYTHON = {"", "python", "python3", "py", "pycon", "ipython", "ipython3"}
+_STATEMENT = re.compile(r"(?m)^(import \w|from [\w.]+ import |def \w+\(|class \w+[(:]|for \w.* in .*:$)")
 _PIP_LINE = re.compile(r"(?m)^\s*[$!%]?\s*(pip3? install .*)$")
 
 
@@ -23,6 +24,11 @@ def _tree(block: str) -> ast.Module | None:
     does = calls or any(isinstance(node, (*acts, ast.If, ast.While, ast.Try, ast.AugAssign)) for node in tree.body)
     # `tensor([1., 2.])` is output.
     return tree if does and not re.match(r"\s*(tensor|array|torch\.Size)\(", block) else None
+
+
+def _is_broken_code(block: str) -> bool:
+    """Such a block stays in, so that its syntax error is reported: without it, the repro would be another program."""
+    return bool(_STATEMENT.search(block)) and not re.search(r'(?m)^\s*(Traceback|File ".*", line \d)', block)
 
 
 def _unfenced(text: str) -> list[str]:
@@ -58,12 +64,7 @@ def python_blocks(text: str, name: str, chosen: tuple[int, ...] = ()) -> list[tu
         token for token in MarkdownIt().disable("html_block").parse(text) if token.type in ("fence", "code_block")
     ]
     fenced = [(token.info.strip().lower(), token.content) for token in tokens if token.type == "fence"]
-    # A block that says it is Python and starts like it stays in, so that its syntax error is reported.
-    blocks = [
-        code
-        for language, code in fenced
-        if language in _PYTHON and (_tree(code) or (language and re.match(r"\s*(import|from) \w", code)))
-    ]
+    blocks = [code for language, code in fenced if language in _PYTHON and (_tree(code) or _is_broken_code(code))]
     indented = [token.content for token in tokens if token.type == "code_block" and _tree(token.content)]
     unindented = re.search(r"(?m)^(>>> )?(import|from) \w", text)
     blocks = blocks or (_unfenced(text) if unindented or not indented else indented)

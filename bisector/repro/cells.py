@@ -46,6 +46,9 @@ def notebook_cells(text: str, name: str) -> list[tuple[int, str]]:
         ]
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise InputError(f"{name} is not a Jupyter notebook that can be read ({error}).", "repro") from None
+    for number, cell in enumerate(cells, start=1):
+        if cell["cell_type"] not in ("code", "markdown", "raw", "heading"):
+            raise InputError(f"Cell {number} of {name} has the unknown type {cell['cell_type']!r}.", "repro")
     if language != "python":
         raise InputError(f"{name} is a notebook in {language}, not Python.", "repro")
     if not any(cell.strip() for _, cell in code):

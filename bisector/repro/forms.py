@@ -48,6 +48,8 @@ def from_file(name: str, content: bytes, options: Options, blocks: tuple[int, ..
         from bisector.repro.bug_report import python_blocks
 
         script = cells.to_script(python_blocks(text, name, blocks))
+        last = script.code.strip().rpartition("\n")[2].strip()[:80]
+        script.notices.append(f"Running the Python in {name}, which ends with {last!r}.")
     if re.search(r"(?<![\w.])display\(", script.code) and script.cells:
         script.lines.insert(0, "display = print")
         script.cells = [(line + 1, number) for line, number in script.cells]
