@@ -43,6 +43,14 @@ def test_an_untestable_release_is_never_blamed_and_the_truth_is_never_excluded(f
     assert (verdict.outcome == "found") == broken.isdisjoint({first - 1, first})
 
 
+def test_a_lucky_streak_of_an_equally_flaky_good_end_blames_nothing():
+    def run(trial):
+        crashed = trial.seed % 3 == 0 and (trial.release != version(0) or trial.seed > 8)
+        return Observation(trial, "failed" if crashed else "passed", BUG if crashed else None, seconds=1)
+
+    assert simulate(8, run).verdict.outcome == "no_difference"
+
+
 @given(st.sets(st.integers(1, 14)))
 def test_with_an_audit_the_first_of_several_breaks_is_named(bad):
     assert simulate(16, crashing(bad | {15}), audit=None).verdict.first == version(min(bad | {15}))

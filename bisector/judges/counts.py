@@ -14,6 +14,7 @@ from bisector.judges.evidence import Evidence, Floats, log_sum
 Count = tuple[int, int]  # (runs with the event, runs)
 
 _NEVER = 1e-7
+_CLEARED = 0.998
 _FLAKY = (0.03, 0.08, 0.15, 0.25, 0.35, 0.5, 0.65, 0.8, 0.92)
 _GOOD_PRIOR = {_NEVER: 0.9} | dict.fromkeys(_FLAKY, 0.1 / len(_FLAKY))
 _BAD_PRIOR = {1 - _NEVER: 0.5} | dict.fromkeys(_FLAKY, 0.5 / len(_FLAKY))
@@ -37,13 +38,16 @@ def weigh(good: Count, bad: Count, groups: Sequence[Count]) -> Evidence:
     # A pass proves less than a crash, since a flaky release passes too. But first it takes four crashes in all to
     # show that the crash is not flaky.
     crashes = max(2, 5 - sum(events > 0 for events, _ in (bad, *groups))) if exact else 2
+    good_rate, bad_rate = float(belief @ _GOOD_RATE), float(belief @ _BAD_RATE)
+    # An end is good by the user's word alone, and may be just as flaky, so as a neighbour it has to earn that too.
+    passes = max(2, 6 - crashes) if exact else max(4, runs_to_exclude(min(bad_rate, 0.9), _CLEARED))
     return Evidence(
         weight,
         if_good,
         if_bad,
-        looks_bad=(float(belief @ _GOOD_RATE), float(belief @ _BAD_RATE)),
+        looks_bad=(good_rate, bad_rate),
         exact=exact,
-        confirmations=(max(2, 6 - crashes), crashes),
+        confirmations=(passes, crashes),
         # A lucky streak of crashes overstates their rate, and with it what a pass proves.
         error_share=1 if exact else 0.15,
     )
