@@ -65,6 +65,7 @@ class Trial:
     overlay: Overlay | None = None
     guide: Guide | None = None
     trace: bool = False
+    timeout: float | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)

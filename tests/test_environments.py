@@ -49,7 +49,7 @@ def test_a_known_gap_is_repaired_and_an_unknown_name_is_not_installed(machine, i
     assert not any("stranger" in request.path for request in index.requests)
 
 
-def test_an_sdist_is_built_in_the_sandbox(machine, index, tmp_path):
+def test_an_sdist_is_built_in_the_sandbox_and_installs_again_after_eviction(machine, index, tmp_path):
     name, content = wheel("toy", "2.0", {"toy/__init__.py": "N = 9"})
     backend = f"""import contextlib
 def build_wheel(folder, *_, **__):
@@ -63,6 +63,8 @@ def build_wheel(folder, *_, **__):
     index.add("toy", sdist("toy", "2.0", {"pyproject.toml": project, "backend.py": backend}))
     assert machine.bisect(CRASH, **TWO).bisection.first == "2.0"
     assert not (tmp_path / "escaped").exists()
+    assert cache.prune(machine.settings, Task(), 0) == 2
+    assert machine.bisect(CRASH, **TWO, fresh=True).bisection.first == "2.0"
 
 
 def test_a_release_that_does_not_install_is_stepped_round(machine, index):

@@ -94,6 +94,18 @@ def test_compiled_code_is_blamed_only_on_evidence(machine, index, name, data, na
     assert (culprit.narrowed, culprit.files, culprit.patch) == (narrowed, (), "")
 
 
+def test_a_mixture_that_hangs_is_cut_short_and_is_no_evidence(machine, index, monkeypatch):
+    monkeypatch.setattr("bisector.explain.bench._PATIENCE_SECONDS", 1)
+    publish(index, "hanging", "1.0")
+    publish(index, "hanging", "2.0", rate="2", note="new")
+    repro = (
+        "import hanging as h, time\ntime.sleep(900 * ((h.label() == 'new') != (h.rate() == 2)))\nassert h.rate() == 1"
+    )
+    found = machine.bisect(repro, package="hanging", **ASK).bisection
+    assert any("time-out" in (trial.failure or "") for trial in machine.local.trials(found.id))
+    assert "def label" in found.culprit.patch and "def rate" in found.culprit.patch
+
+
 def test_the_budget_ends_with_the_best_so_far(machine, index):
     publish(index, "budget", "1.0")
     publish(index, "budget", "2.0", rate="2")

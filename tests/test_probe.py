@@ -31,6 +31,14 @@ def test_a_hang_after_the_traceback_is_the_crash(machine):
     assert machine.once(repro, jobs=2)[0].failure == "ValueError: real (at repro.py:3)"
 
 
+def test_a_hang_while_exiting_leaves_the_numbers_standing(machine):
+    repro = (
+        "import time\nclass Stuck:\n    def __del__(self, wait=time.sleep): wait(600)\nit = Stuck()\nprint('loss=1')"
+    )
+    trial, _ = machine.once(repro, jobs=2)
+    assert (trial.status, trial.failure, trial.metrics) == ("passed", "a hang: after the repro had ended", {"loss": 1})
+
+
 def test_noise_after_the_error_does_not_replace_it(machine):
     repro = "import atexit\natexit.register(lambda: None + 1)\nraise ValueError('real')"
     assert machine.once(repro)[0].failure.startswith("ValueError: real")

@@ -87,8 +87,15 @@ def _evict(settings: Settings, path: Path) -> bool:
 
 
 def _drop_unlinked(settings: Settings) -> None:
-    for archive in _archives(settings):
-        if all(path.stat().st_nlink == 1 for path in archive.glob("*.dist-info/METADATA")):
+    archives = _archives(settings)
+    linked = {a.name for a in archives if any(path.stat().st_nlink > 1 for path in a.glob("*.dist-info/METADATA"))}
+    # First uv's pointers: for a wheel that was built here, it trusts one whose files are gone and fails.
+    for link in settings.folder("uv").glob("wheels-*/**/*"):
+        if link.is_symlink() and link.readlink().name not in linked:
+            for path in (Path(f"{link}.rev"), Path(f"{link}.http"), link):
+                path.unlink(missing_ok=True)
+    for archive in archives:
+        if archive.name not in linked:
             # Moved first, so that uv never finds half of it.
             with scratch.scratch(settings) as folder:
                 archive.rename(folder / "archive")

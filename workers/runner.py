@@ -56,7 +56,7 @@ def run_trial(
 ) -> Result:
     level = sandbox.level(settings)
     memory = spec.memory * 1e9 if spec.memory else 0.8 * psutil.virtual_memory().total
-    limits = Limits(spec.timeout, memory, measure_memory=spec.judge == "memory")
+    limits = Limits(min(spec.timeout, trial.timeout or spec.timeout), memory, measure_memory=spec.judge == "memory")
     task.activity = "running"
     with scratch(settings) as folder:
         _lay_out(folder / "work", repro, resources)
@@ -163,5 +163,6 @@ def _outcome(trial: Trial, ended: Exit, capture: Capture, limits: Limits, side: 
         return Observation(trial, "failed", Failure(signalled or f"exit {ended.code}"))
     if gpu and not capture.used_gpu:
         return Observation(trial, "skipped", Failure("no GPU", "the repro finished without using the GPU"))
-    # torch 1.7 on Python 3.9 often crashes while the interpreter shuts down. The run's numbers stand.
-    return Observation(trial, "passed", Failure(signalled, "after the repro had ended") if signalled else None)
+    # torch 1.7 on Python 3.9 often crashes or hangs while the interpreter shuts down. The run's numbers stand.
+    late = "a hang" if signalled == "SIGALRM" else signalled
+    return Observation(trial, "passed", Failure(late, "after the repro had ended") if late else None)

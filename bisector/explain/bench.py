@@ -14,6 +14,7 @@ from bisector.search.shortcut import learn_guide
 from bisector.trial import Answer, Lookup, Observation, Overlay, Recipe, Side, Trial
 
 _MOST_RUNS = 8
+_PATIENCE_SECONDS = 60
 _STEERING_ODDS = 2.5
 
 
@@ -50,7 +51,9 @@ class Bench:
 
     def _run(self, trial: Trial) -> Observation:
         if trial not in self._runs:
-            raise NeedError(trial)
+            # A mixture may deadlock, which is not worth the whole time-out.
+            longest = max(run.seconds for run in (*self._old, *self._new))
+            raise NeedError(replace(trial, timeout=_PATIENCE_SECONDS + 10 * longest))
         return self._runs[trial]
 
     def traced(self, recipe: Recipe) -> Observation:

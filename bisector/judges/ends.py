@@ -104,7 +104,9 @@ def _both_pass(good: End, bad: End, numbers: Verdict | None) -> Verdict:
 def _other_differences(good: End, bad: End) -> list[str]:
     hints = []
     if any(run.failure for run in bad.passed) and not any(run.failure for run in good.passed):
-        hints.append(f"{bad.release} crashes while exiting, after the repro has ended: --judge crash finds where.")
+        hints.append(
+            f"{bad.release} crashes or hangs while exiting, after the repro has ended: --judge crash finds where."
+        )
     a, b = (min(end.passed, key=lambda run: run.trial.seed) for end in (good, bad))
     names: list[str | None] = [name for name in a.series if not is_cost(name)]
     if a.trial.seed == b.trial.seed and any(fingerprint(a, name) != fingerprint(b, name) for name in names or [None]):

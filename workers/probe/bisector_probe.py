@@ -16,7 +16,8 @@ if MYPY:
 _FOLDER = os.environ.get("BISECTOR_PROBE", "")
 _WORK = os.path.join(_FOLDER, "work", "")
 _SEED = int(os.environ.get("BISECTOR_SEED", "0"))
-_GRACE_SECONDS = 3
+_CRASH_GRACE_SECONDS = 3
+_EXIT_GRACE_SECONDS = 15
 _MOST_FIGURES = 12
 _pid = os.getpid()
 _is_root = "BISECTOR_PROBE_ROOT" not in os.environ
@@ -205,15 +206,19 @@ def _report_exception(error: BaseException, traceback: "Optional[TracebackType]"
     _send("exception", int(_is_root and os.getpid() == _pid), type(error).__name__, path, line, message[:1000])
 
 
+def _end_within(seconds: int) -> None:
+    """torch 1.7 often hangs at exit. What the repro did before that is its result, not a time-out."""
+    import signal
+
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    signal.alarm(min(seconds, signal.alarm(0) or seconds))
+
+
 def _on_uncaught(kind: "Any", error: BaseException, traceback: "Optional[TracebackType]") -> None:
     _quietly(_report_exception, error, traceback)
     sys.__excepthook__(kind, error, traceback)
     if _is_root:
-        import signal
-
-        # Some releases hang at exit after a traceback. That is the crash, not a time-out.
-        signal.signal(signal.SIGALRM, signal.SIG_DFL)
-        signal.alarm(_GRACE_SECONDS)
+        _end_within(_CRASH_GRACE_SECONDS)
 
 
 def pytest_exception_interact(call: "Any") -> None:
@@ -225,6 +230,7 @@ def _on_exit() -> None:
     _quietly(_flush)
     if _is_root and os.getpid() == _pid:
         _send("finished")
+        _quietly(_end_within, _EXIT_GRACE_SECONDS)
     with open("/proc/self/status") as status:
         _send("memory", next(line.split()[1] for line in status if line.startswith("VmHWM")))
 
