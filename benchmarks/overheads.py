@@ -25,7 +25,7 @@ FLOODS = {
     "1 GB": "import sys, toy\nfor _ in range(10**4): sys.stdout.write(('word ' * 19 + 'line\\n') * 1000)",
     "a million points": "import toy\nfor n in range(10**6): print(f'loss={1 / (n + 1)}')",
 }
-# Blocks with and without the probe's hooks take turns in one process, so that both meet the same machine.
+# Steps with and without the probe's hooks take turns in one process, so that both meet the same machine.
 CAPTURE = """
 import statistics, time, pytorch_lightning, torch
 torch.set_num_threads(1)
@@ -37,8 +37,8 @@ def step(backward):
 while size == 64 or statistics.median(step(hooked.__wrapped__) for _ in range(50)) < 0.001:
     size += 8
     x, weight = torch.randn(size, size), torch.randn(size, size, requires_grad=True)
-for block in range(400):
-    times[block % 2].extend(step([hooked.__wrapped__, hooked][block % 2]) for _ in range(20))
+for turn in range(10000):
+    times[turn % 2].append(step([hooked.__wrapped__, hooked][turn % 2]))
 plain, captured = map(statistics.median, times)
 print("plain=%.9f captured=%.9f" % (plain, captured))
 """

@@ -39,6 +39,16 @@ def test_a_hang_while_exiting_leaves_the_numbers_standing(machine):
     assert (trial.status, trial.failure, trial.metrics) == ("passed", "a hang: after the repro had ended", {"loss": 1})
 
 
+def test_a_repro_that_reuses_the_probes_descriptor_keeps_its_file_and_its_error(machine):
+    repro = """import atexit, os
+os.closerange(3, 99)
+files = [open(f"file{n}", "w") for n in range(20)]
+atexit.register(lambda: print("stray =", sum(os.path.getsize(file.name) for file in files)))
+raise ValueError("real")"""
+    trial, _ = machine.once(repro)
+    assert (trial.failure, trial.metrics) == ("ValueError: real (at repro.py:5)", {"stray": 0})
+
+
 def test_noise_after_the_error_does_not_replace_it(machine):
     repro = "import atexit\natexit.register(lambda: None + 1)\nraise ValueError('real')"
     assert machine.once(repro)[0].failure.startswith("ValueError: real")

@@ -6,6 +6,7 @@ one write that a pipe keeps whole.
 
 import atexit
 import os
+import posix
 import sys
 
 MYPY = False
@@ -22,17 +23,25 @@ _MOST_FIGURES = 12
 _pid = os.getpid()
 _is_root = "BISECTOR_PROBE_ROOT" not in os.environ
 _waiting: "list[tuple[str, str, Any]]" = []
+_pipe: "list[Any]" = [-1, None]
+_own_paths: "Dict[str, str]" = {}
 
 
 def _send(*fields: object) -> None:
-    line = "\t".join(str(field).replace("\t", " ").replace("\n", " ") for field in fields)
+    _write("\t".join(str(field).replace("\t", " ").replace("\n", " ") for field in fields))
+
+
+def _write(line: str) -> None:
     try:
-        # Opened each time: the repro may close or reuse any descriptor.
-        pipe = os.open(os.path.join(_FOLDER, "events"), os.O_WRONLY)
+        # The repro may close or reuse any descriptor, so the one that is kept is checked each time.
         try:
-            os.write(pipe, line.encode("utf-8", "replace")[:4000] + b"\n")
-        finally:
-            os.close(pipe)
+            ours = os.fstat(_pipe[0])[1:3] == _pipe[1]
+        except OSError:
+            ours = False
+        if not ours:
+            descriptor = os.open(os.path.join(_FOLDER, "events"), os.O_WRONLY)
+            _pipe[:] = descriptor, os.fstat(descriptor)[1:3]
+        os.write(_pipe[0], line.encode("utf-8", "replace")[:4000] + b"\n")
     except OSError:
         pass
 
@@ -91,24 +100,34 @@ def _seed(owner: "Any", name: str, *aliases: "Any") -> None:
 # Metrics
 
 
+def _is_first_rank() -> bool:
+    # The dict behind os.environ, whose misses raise no exception: this runs on every step.
+    if (posix.environ.get(b"RANK") or posix.environ.get(b"LOCAL_RANK") or b"0") != b"0":
+        return False
+    c10d = sys.modules.get("torch.distributed.distributed_c10d")  # type: Any
+    return not (c10d is not None and c10d.is_initialized() and c10d.get_rank())
+
+
 def _report(source: str, name: str, value: "Any") -> None:
-    torch = sys.modules.get("torch")  # type: Any
-    rank = os.environ.get("RANK") or os.environ.get("LOCAL_RANK") or "0"
-    group = getattr(getattr(getattr(torch, "distributed", None), "group", None), "WORLD", None)
-    if rank != "0" or (group is not None and torch.distributed.is_initialized() and torch.distributed.get_rank()):
-        return
     value = getattr(value, "_forward_cache", value)
     if isinstance(value, dict):
         for key in value:
             _quietly(_report, source, key, value[key])
-    elif getattr(value, "is_cuda", False):
+    elif not isinstance(value, (str, bool)):
+        _record(source, " ".join(str(name).split()), value)
+
+
+def _record(source: str, name: str, value: "Any") -> None:
+    if not _is_first_rank():
+        return
+    if getattr(value, "is_cuda", False):
         # Reading a value waits for the card, so read many at once.
         if value.numel() == 1:
             _waiting.append((source, name, value.detach().clone()))
         if len(_waiting) >= 100 or not _is_root:
             _flush()
-    elif not isinstance(value, (str, bool)):
-        _send("metric", source, name, float(value.item() if hasattr(value, "item") else value))
+    else:
+        _write(f"metric\t{source}\t{name}\t{float(value.item() if hasattr(value, 'item') else value)}")
 
 
 def _flush() -> None:
@@ -119,21 +138,26 @@ def _flush() -> None:
 
 def _on_backward(tensor: "Any", *_: object, **__: object) -> None:
     frame = sys._getframe(2)  # type: Optional[FrameType]
-    sites: "list[str]" = []
-    while frame is not None and len(sites) < 2:
+    name = ""
+    while frame is not None:
         path = _own_path(frame.f_code.co_filename)
+        if path and name:
+            name += f"<{frame.f_lineno}"
+            break
         if path:
-            sites.append(str(frame.f_lineno) if sites else f"{path}:{frame.f_lineno}")
+            name = f"loss@{path}:{frame.f_lineno}"
         frame = frame.f_back
     if tensor.numel() == 1:
-        _report("backward", "loss@" + ("<".join(sites) or "backward"), tensor)
+        _record("backward", name or "loss@backward", tensor)
 
 
 def _own_path(filename: str) -> str:
     """The path inside the repro, or nothing for other code. Before Python 3.9 a script's name stays relative."""
-    if filename.startswith(_WORK):
-        return os.path.normpath(filename[len(_WORK) :])
-    return os.path.normpath(filename) if filename.endswith(".py") and os.path.isfile(_WORK + filename) else ""
+    if filename not in _own_paths:
+        path = filename[len(_WORK) :] if filename.startswith(_WORK) else filename
+        own = path != filename or (path.endswith(".py") and os.path.isfile(_WORK + path))
+        _own_paths[filename] = os.path.normpath(path) if own else ""
+    return _own_paths[filename]
 
 
 def _on_torch(torch: "Any") -> None:
