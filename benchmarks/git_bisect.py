@@ -55,7 +55,10 @@ class GitBisect:
         variables = {name: value for name, value in os.environ.items() if not name.startswith(("UV_", "PYTHON"))}
         variables["UV_CACHE_DIR"] = str(self._cache)
         options = {"cwd": self._folder / "git", "env": variables, "text": True, "capture_output": True}
-        return subprocess.run(["git", *arguments], check=True, **options).stdout
+        done = subprocess.run(["git", *arguments], **options)
+        if done.returncode:
+            raise RuntimeError(done.stdout + done.stderr)
+        return done.stdout
 
     def _script(self, test: str) -> str:
         quoted = {"folder": self._folder, "uv": find_uv_bin(), "index": Index(self._settings).url}

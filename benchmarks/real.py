@@ -54,29 +54,26 @@ def _ours(settings: Settings, *words: str) -> Run:
     return Run(local.report(bisection), local.trials(bisection), seconds, float(done.stderr.split()[-1]))
 
 
-def _recipes(settings: Settings, package: str, ends: list[str], python: str, wanted: list[str]) -> dict[str, Recipe]:
-    index = Index(settings)
-    resolver, history = Environments(settings, index).resolver, index.releases(package)
-    low, high = ([release.version for release in history].index(end) for end in ends)
+def _recipes(settings: Settings, report: Report) -> dict[str, Recipe]:
+    """Of every release of a bisection's range, repairs included."""
+    index, found, python = Index(settings), report.bisection, report.sides[0].trial.python or ""
+    environments, wanted = Environments(settings, index), tuple(report.options["with"])
+    versions = {release.version for release in report.releases}
     return {
-        release.version: resolver.resolve(
-            Request(package, release.version, tuple(wanted), python, release.cutoff), Task()
-        )
-        for release in history[low : high + 1]
-        if "rc" not in release.version
+        r.version: environments.recipe(Request(found.package, r.version, wanted, python, r.cutoff), (), Task())
+        for r in index.releases(found.package)
+        if r.version in versions
     }
 
 
 def long_training() -> Iterator[Row]:
-    package, ends = "pytorch-lightning", ["1.0.0", "1.3.1"]
-    question = [f"--good={ends[0]}", f"--bad={ends[1]}"]
+    question = ["--good=1.0.0", "--bad=1.3.1"]
     with _folder() as folder:
         settings = Settings(database_url=f"sqlite:///{folder}/db", torch_index_url="off")
         # A script that only imports builds every environment of the range, for both sides.
         warming = folder / "warm.py"
         warming.write_text("import pytorch_lightning, torch\nassert pytorch_lightning.__version__ < '1.1'")
-        python = _ours(settings, str(warming), *question, "--all").report.sides[0].trial.python or ""
-        recipes = _recipes(settings, package, ends, python, ["torch"])
+        recipes = _recipes(settings, _ours(settings, str(warming), *question, "--all").report)
         peer = GitBisect(folder / "peer", settings, recipes, settings.folder("uv"))
         peer.warm("python -c 'import pytorch_lightning'")
 
@@ -109,10 +106,8 @@ def crashes() -> Iterator[Row]:
             settings = Settings(home=folder / "home", database_url=None, torch_index_url="off")
             question = [*arguments(CASES / name), "--audit=0", "--fresh"]
             cold, warm = _ours(settings, *question), _ours(settings, *question)
-            found, side = cold.report.bisection, cold.report.sides[0]
-            wanted = [*cold.report.options["with"], *side.repairs]
-            recipes = _recipes(settings, found.package, [found.good or "", found.bad], side.trial.python or "", wanted)
-            peer = GitBisect(folder / "peer", settings, recipes, folder / "uv")
+            found = cold.report.bisection
+            peer = GitBisect(folder / "peer", settings, _recipes(settings, cold.report), folder / "uv")
             their_cold, their_warm = (peer.run(git_bisect.passes(CASES / name / "repro.py")) for _ in range(2))
         yield Row(
             f"{name}, cold",

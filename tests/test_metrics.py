@@ -29,6 +29,7 @@ def metrics(line, **options):
         ('{"step": 1, "val": {"loss": 0.3}}', {"val/loss": 0.3}),
         ("loss: tensor(0.3000, grad_fn=<MseLossBackward>)", {"loss": 0.3}),
         ("Accuracy: 97.5%", {"accuracy": 97.5}),
+        ("Training:  50%|█| 5/10 [00:01<00:01, 9.1it/s]", {}),
         ("loss=-inf", {"loss": -math.inf}),
         ("[rank1]: loss=0.3", {"loss@rank1": 0.3}),
         ("2024-01-02 10:11:12 torch: 1.5.0 version=2.1 speed=3.5 took 3", {}),

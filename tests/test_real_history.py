@@ -35,7 +35,7 @@ LOGGING = """import pytorch_lightning as pl, torch
 class Model(pl.LightningModule):
     def __init__(self):
         super().__init__()
-        self.weight = torch.nn.Parameter(torch.zeros(1))
+        self.weight, self.unused = torch.nn.Parameter(torch.zeros(1)), torch.nn.Linear(1, 1)
     def forward(self, x):
         return self.weight * x
     def training_step(self, x, index):
@@ -86,10 +86,10 @@ def test_a_script_that_prints_nothing_is_bisected_by_its_loss(machine):
 
 
 def test_a_silent_torch_script_is_bisected_by_its_loss(machine):
-    lines = (CASES / "complex-parameter-conjugate-gradient/repro.py").read_text().splitlines()
-    repro = "\n".join(line.partition("print(")[0] + "pass" if "print(" in line else line for line in lines)
-    found = machine.bisect(repro, package=None, good="1.9.0", bad="1.7.1").bisection
-    assert found.first == "1.8.0" and found.metric.startswith("loss@")
+    repro = (CASES / "complex-parameter-conjugate-gradient/repro.py").read_text().partition("    if step % 20")[0]
+    repro = repro.replace("(slope,) = torch.autograd.grad(loss, z)", "loss.backward(); slope, z.grad = z.grad, None")
+    found = machine.bisect(repro, package=None, good="1.9.0", bad="1.6.0").bisection
+    assert (found.suspects, found.metric) == (["1.7.0", "1.7.1", "1.8.0"], "loss@repro.py:12")
 
 
 @pytest.mark.parametrize(("good", "bad"), [("0.7.6", "1.0.8"), ("1.9.5", None)])

@@ -22,7 +22,7 @@ _PAIR = re.compile(
     (?:(?:tensor|array|(?:np\.)?float\d+)\((?P<list>\[+)?|['"])?
     (?P<value>(?>{_NUMBER}))(?(list)\])
     (?:/(?P<total>\d+))?
-    (?![\w/]|[.:-]\d)""",
+    (?![\w/]|[.:-]\d|%\|)""",
     re.I | re.X,
 )
 _QUALITY = re.compile(
