@@ -1,4 +1,4 @@
-"""A minute of training. Its learning rate should decay every epoch; Lightning 1.1.8 to 1.3.1 skip most decays."""
+"""A minute of training whose learning rate warms up epoch by epoch. On Lightning 1.1.8 to 1.3.1 it stays tiny."""
 
 import os
 
@@ -8,9 +8,10 @@ from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 torch.set_num_threads(1)
+fixed = torch.Generator().manual_seed(0)
+X = torch.randn(8192, 16, generator=fixed)
+Y = torch.sin(X @ torch.randn(16, 1, generator=fixed) / 2)
 torch.manual_seed(int(os.environ.get("SEED", 0)))
-X = torch.randn(8192, 16)
-Y = torch.sin(X @ torch.randn(16, 1) / 2) + 0.05 * torch.randn(len(X), 1)
 
 
 class Regressor(pl.LightningModule):
@@ -29,10 +30,10 @@ class Regressor(pl.LightningModule):
             print(f"epoch {self.current_epoch} loss={nn.functional.mse_loss(self.net(X), Y).item():.6f}")
 
     def configure_optimizers(self):
-        optimizer = torch.optim.Adam(self.parameters(), lr=0.01)
-        return [optimizer], [torch.optim.lr_scheduler.ExponentialLR(optimizer, gamma=0.95)]
+        optimizer = torch.optim.SGD(self.parameters(), lr=0.03)
+        return [optimizer], [torch.optim.lr_scheduler.LambdaLR(optimizer, lambda epoch: min(1, (epoch + 1) / 20) ** 2)]
 
 
-data = DataLoader(TensorDataset(X, Y), batch_size=128, shuffle=True)
+data = DataLoader(TensorDataset(X, Y), batch_size=128)
 quiet = {"logger": False, "checkpoint_callback": False, "weights_summary": None, "progress_bar_refresh_rate": 0}
-pl.Trainer(max_epochs=80, check_val_every_n_epoch=20, **quiet).fit(Regressor(), data, data)
+pl.Trainer(max_epochs=100, check_val_every_n_epoch=50, **quiet).fit(Regressor(), data, data)

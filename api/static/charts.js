@@ -70,7 +70,8 @@
           const [x, y] = [valToPos(i, "x", true), valToPos(value, "y", true)];
           const cross = `M${x - size} ${y - size}l${2 * size} ${2 * size}m0 ${-2 * size}l${-2 * size} ${2 * size}`;
           const ring = `M${x - size} ${y}a${size} ${size} 0 1 0 0 -0.01`;
-          ctx.stroke(new Path2D(release.status === "bad" ? cross : ring));
+          const square = `M${x - size} ${y - size}h${2 * size}v${2 * size}h${-2 * size}z`;
+          ctx.stroke(new Path2D({ good: ring, bad: cross }[release.status] ?? square));
         }
       });
       ctx.restore();
