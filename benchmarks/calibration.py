@@ -57,14 +57,16 @@ def main() -> int:
     parser.add_argument("--histories", type=int, default=1000)
     parser.add_argument("--sizes", type=int, nargs="+", default=SIZES)
     parser.add_argument("--jobs", type=int)
+    parser.add_argument("--only", default="", help="a part of the names of rows to run")
     arguments = parser.parse_args()
+    kinds = {name: kind for name, kind in KINDS.items() if arguments.only in name}
     print("| history: wrong / found / mean runs |", " | ".join(f"{n} releases" for n in arguments.sizes), "|")
     print("|---" * (1 + len(arguments.sizes)) + "|")
-    worlds = [World(size, **kind) for kind in KINDS.values() for size in arguments.sizes]
+    worlds = [World(size, **kind) for kind in kinds.values() for size in arguments.sizes]
     missed = False
     with ProcessPoolExecutor(arguments.jobs) as pool:
         cells = pool.map(partial(measure, histories=arguments.histories), worlds)
-        for name in KINDS:
+        for name in kinds:
             row = [next(cells) for _ in arguments.sizes]
             missed |= not all(cell.holds for cell in row)
             shown = [f"{c.wrong:.1%} / {c.found:.0%} / {c.runs:.0f}{'' if c.holds else ' MISSED'}" for c in row]
