@@ -10,12 +10,14 @@ from functools import partial
 
 from benchmarks.simulation import Truth, World, simulate
 
-KINDS: dict[str, dict[str, float]] = {
+KINDS: dict[str, dict[str, float | str]] = {
     **{f"step {step}, independent": {"step": step} for step in (1, 2, 4)},
     **{f"step {step}, seed-driven": {"step": step, "seed_share": 0.9} for step in (1, 2, 4)},
     "step 2, heavy tails": {"step": 2, "heavy_tails": True},
     "step 2, harmless new random stream": {"step": 2, "seed_share": 0.99, "new_streams": True},
     "step 2, untestable stretch": {"step": 2, "untestable": 3},
+    "step 2, short trials": {"step": 2, "curves": "early"},
+    "step 2, short trials misled by a new random stream": {"step": 2, "curves": "late", "new_streams": True},
     "crash in 30% of runs": {"crash_rate": 0.3},
     "crash in 70% of runs": {"crash_rate": 0.7},
     "no change": {},

@@ -5,7 +5,7 @@ import itertools
 import math
 import random
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from bisector.releases import Release
@@ -67,6 +67,8 @@ class World:
     background_rate: float = 0.0
     untestable: int = 0
     new_streams: bool = False
+    # Long runs with curves, which allow short trials. The regression shows in them "early" or only "late".
+    curves: str = field(default="", repr=False)
 
 
 class Truth:
@@ -103,7 +105,14 @@ class Truth:
             return Observation(trial, "failed" if crashed else "passed", BUG if crashed else None, seconds=seconds)
         effect = self.effects.setdefault((trial.seed, index >= self.stream_change), self._noise())
         noise = math.sqrt(world.seed_share) * effect + math.sqrt(1 - world.seed_share) * self._noise()
-        return Observation(trial, "passed", series={"loss": Series(10 + world.step * bad + noise)}, seconds=seconds)
+        loss = Series(10 + world.step * bad + noise)
+        if world.curves:
+            drift = (bad and world.curves == "early") + 3 * (index >= self.stream_change)
+            loss = Series(loss.tail, 1000, sketch=tuple(20.0 + drift * step for step in range(12)))
+            if trial.guide and (side := trial.guide.followed_by(loss.sketch)):
+                return Observation(trial, "short", followed=side, seconds=seconds)
+            seconds *= 60
+        return Observation(trial, "passed", series={"loss": loss}, seconds=seconds)
 
     def is_wrong(self, verdict: Verdict) -> bool:
         """A wrong release, or a range that misses the true one."""
