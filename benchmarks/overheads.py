@@ -63,7 +63,10 @@ def _crash_trials() -> Row:
 
     extra = max(trials(n, first) - math.ceil(math.log2(n)) for n in (2, 3, 8, 17, 32, 128) for first in range(1, n))
     return Row(
-        "a deterministic crash, every boundary of 2 to 128 releases", f"ceil(log2 n) + {extra}", "+ 6", extra <= 6
+        "a deterministic crash, every boundary of six ranges of 2 to 128 releases",
+        f"ceil(log2 n) + {extra}",
+        "+ 6",
+        extra <= 6,
     )
 
 
