@@ -15,7 +15,8 @@ PYTHON_DOWNLOADS = os.environ.get("BISECTOR_PYTHON_DOWNLOADS", "true")
 def test_the_gan_is_bisected_and_explained(machine):
     machine.values |= {"index_url": None, "python_downloads": PYTHON_DOWNLOADS}
     repro = ROOT / "examples/cases/gan-manual-optimization-stale-gradients/repro.py"
-    done = machine.cli("run", repro, "--good", "1.0.5", "--bad", "1.0.8", "--json")
+    # torch's threads spin, and beside other tests that makes a run many times slower.
+    done = machine.cli("run", repro, "--good", "1.0.5", "--bad", "1.0.8", "--json", env={"OMP_NUM_THREADS": "1"})
     assert done.returncode == 0, done.stderr
     result = json.loads(done.stdout)
     assert (result["package"], result["before"], result["first"]) == ("pytorch-lightning", "1.0.6", "1.0.7")
