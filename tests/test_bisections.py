@@ -122,3 +122,5 @@ def test_a_trial_stops_once_its_curve_has_spoken(machine, monkeypatch):
     assert found.first == "1.2.1" and any(trial.status == "short" for trial in trials)
     for neighbour in (found.before, found.first):
         assert sum(trial.release == neighbour and trial.status == "passed" for trial in trials) >= 2
+    assert sum(trial.status == "passed" for trial in trials) == 6
+    assert [side.trial.seed for side in machine.local.report(found.id).sides] == [1, 1]

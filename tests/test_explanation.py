@@ -132,3 +132,19 @@ def test_all_hunks_together_turn_one_file_into_the_other(old, new):
     every = range(len(overlays._hunks(old, new)))
     assert overlays._mixed(old, new, every, reverts=False) == b"".join(new)
     assert overlays._mixed(old, new, every, reverts=True) == b"".join(old)
+
+
+def test_short_trials_find_the_hunk_of_a_long_training(machine, index, monkeypatch):
+    monkeypatch.setattr("bisector.search.shortcut._WORTH_SECONDS", 0)
+    for version, values in {"1.0": {}, "1.1": {}, "1.2": {"rate": "2", "note": "new"}, "2.0": {"rate": "2"}}.items():
+        publish(index, "longrun", version, **values)
+    repro = """import random, time, longrun
+longrun.label()
+for step in range(60):
+    time.sleep(0.012)
+    print(f"loss={longrun.rate() + 0.05 * random.random()}")
+"""
+    found = machine.bisect(repro, package="longrun", **ASK).bisection
+    assert found.first == "1.2" and found.culprit.confirmed == ("applied", "reverted")
+    assert "+    return 2" in found.culprit.patch and "new" not in found.culprit.patch
+    assert any(trial.status == "short" and trial.purpose == "explain" for trial in machine.local.trials(found.id))

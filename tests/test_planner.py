@@ -71,18 +71,46 @@ def test_the_budget_is_never_exceeded(budget, slots, seed):
     assert len(simulate(32, Truth(World(32, step=2), seed), slots, max_runs=budget).observations) <= budget
 
 
-@given(st.integers(1, 31), st.integers(1, 31))
-def test_a_harmless_early_change_does_not_take_the_blame_for_a_late_regression(stream, first):
+def training(stream, first, broken=(), step=1):
+    """The curve starts otherwise from `stream` on, and ends `step` higher from `first` on."""
+
     def run(trial):
         index = position(trial.release)
+        if index in broken:
+            return Observation(trial, "failed", UNRELATED, seconds=1)
         draws = random.Random(f"{trial.seed}/{index >= stream}")
         sketch = tuple(5 + draws.random() for step in SKETCH_STEPS if step < 1000)
         if trial.guide and (side := trial.guide.followed_by(sketch)):
             return Observation(trial, "short", followed=side, seconds=1)
-        series = Series(1 + (index >= first) + draws.gauss(0, 0.05), 1000, sketch=sketch)
+        series = Series(2 + step * (index >= first) + draws.gauss(0, 0.05), 1000, sketch=sketch)
         return Observation(trial, "passed", series={"loss": series}, seconds=60)
 
-    assert simulate(32, run).verdict.suspects == (version(first),)
+    return run
+
+
+@given(st.integers(1, 31), st.integers(1, 31), st.integers(1, 4))
+def test_a_harmless_early_change_does_not_take_the_blame_for_a_late_regression(stream, first, slots):
+    assert simulate(32, training(stream, first), slots).verdict.suspects == (version(first),)
+
+
+@given(st.integers(1, 31), st.booleans())
+def test_a_long_training_costs_six_full_runs(first, fix):
+    ends = {"good": version(31), "bad": version(0)} if fix else {}
+    outcome = simulate(32, training(first, first, step=-1.5 if fix else 1.5), audit=None, **ends)
+    assert outcome.verdict.suspects == (version(first),)
+    full = [position(run.trial.release) for run in outcome.observations if run.status == "passed"]
+    assert len(full) == 6 and min(full.count(first - 1), full.count(first)) >= 2
+
+
+@given(st.integers(1, 23), st.sets(st.integers(1, 22)), st.integers(1, 4), st.integers(2, 60))
+def test_short_trials_step_round_untestable_releases_within_the_budget(first, broken, slots, budget):
+    outcome = simulate(24, training(first, first, broken), slots, max_runs=budget)
+    assert len(outcome.observations) <= budget
+    assert version(first) in outcome.verdict.suspects or (outcome.verdict.outcome == "inconclusive" and budget < 40)
+
+
+def test_a_harmless_early_change_alone_is_no_regression():
+    assert simulate(32, training(9, 32)).verdict.outcome == "no_difference"
 
 
 def test_an_unrelated_flaky_crash_does_not_take_the_search_from_a_named_metric():

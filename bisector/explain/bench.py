@@ -40,7 +40,10 @@ class Bench:
         self._neighbours = [runs for runs in (self._old, self._new) if runs not in (self._good, self._bad)]
         self._runs = {run.trial: as_judged(self.spec, run) for run in observations if run.trial.purpose == "explain"}
         self._answers = {answer.lookup: answer for answer in answers}
-        self.guide = learn_guide(self.spec, judge, self._old, self._new)
+        # Mixtures start at a seed that both neighbours ran, so that their curves can be compared.
+        self._seed = min({run.trial.seed for run in self._old} & {run.trial.seed for run in self._new}, default=0)
+        old, new = ([run for run in runs if run.trial.seed >= self._seed] for runs in (self._old, self._new))
+        self.guide = learn_guide(self.spec, judge, old, new) if old[0].trial.seed == self._seed else None
         assert self._old[0].recipe and self._new[0].recipe
         self.old, self.new = self._old[0].recipe, self._new[0].recipe
 
@@ -66,7 +69,7 @@ class Bench:
         first = Trial(self._release, purpose="explain", recipe=recipe, overlay=overlay)
         runs: list[Observation] = []
         for number in range(_MOST_RUNS):
-            seed, repetition = nth_run(self.spec, number)
+            seed, repetition = nth_run(self.spec, self._seed + number)
             trial = replace(first, seed=seed, repetition=repetition)
             if number == 0 and self.guide:
                 run = self._run(replace(trial, guide=self.guide))

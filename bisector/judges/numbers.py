@@ -13,7 +13,7 @@ from bisector.judges.metric import CostJudge, MetricJudge, NanJudge, better_by_n
 from bisector.spec import Spec
 from bisector.verdict import Verdict
 
-_FEWEST_SEEDS = 3
+FEWEST_SEEDS = 3
 _MOST_SEEDS = 29
 _COST_FLOOR = {"time": 0.01, "memory": 0.004}
 
@@ -84,9 +84,9 @@ def _compare_series(spec: Spec, name: str, good: End, bad: End, choices: int) ->
     values = [[judge.value(run) for run in runs] for runs in (a, b)]
     if all(len(set(side)) == 1 for side in values):
         # Two coarse values, such as accuracies, can agree by chance.
-        if seeds < _FEWEST_SEEDS and all(round(value, 2) == value for value in (start, end)):
+        if seeds < FEWEST_SEEDS and all(round(value, 2) == value for value in (start, end)):
             return _more_or_stop(good, bad, seeds)
-        if not _large_enough(spec, start, end):
+        if not large_enough(spec, start, end):
             return _alike(spec, judge, good, bad, "")
         note = f"{name} does not vary with the seed, so the verdict rests on one deterministic run a release."
         return replace(judge, deterministic=True, notes=(note,))
@@ -97,14 +97,14 @@ def _compare_series(spec: Spec, name: str, good: End, bad: End, choices: int) ->
     return _compare_levels(spec, replace(judge, logarithmic=diverges), good, bad, choices)
 
 
-def _large_enough(spec: Spec, start: float, end: float) -> bool:
+def large_enough(spec: Spec, start: float, end: float) -> bool:
     return start != end and abs(end - start) >= spec.min_effect * max(abs(start), abs(end))
 
 
 def _compare_nan(spec: Spec, judge: NanJudge, good: End, bad: End, choices: int) -> Comparison:
     a, b = (judge.count(runs) for runs in _usable(judge, good, bad))
     seeds = min(a[1], b[1])
-    if seeds < _FEWEST_SEEDS:
+    if seeds < FEWEST_SEEDS:
         return _more_or_stop(good, bad, seeds)
     clean = a[0] == 0 and b[0] == b[1]
     if clean or (a[0] / a[1] < b[0] / b[1] and counts.rates_differ(a, b) >= choices / (1 - spec.confidence)):
@@ -119,7 +119,7 @@ def _compare_nan(spec: Spec, judge: NanJudge, good: End, bad: End, choices: int)
 def _compare_levels(spec: Spec, judge: MetricJudge, good: End, bad: End, choices: int) -> Comparison:
     a, b = _usable(judge, good, bad)
     seeds = min(len(a), len(b))
-    if seeds < _FEWEST_SEEDS:
+    if seeds < FEWEST_SEEDS:
         return _more_or_stop(good, bad, seeds)
     start, end = judge.typical(a), judge.typical(b)
     if math.isnan(start) or math.isnan(end):

@@ -257,12 +257,16 @@ def _sides(
     roles = ("bad", "good") if spec.finds_fix else ("good", "bad")
     ends = (head.bad, head.good) if spec.finds_fix else (head.good, head.bad)
     figures, sides = results.figure_names(session, row.id), []
-    for release, role in zip((head.before, head.first) if head.first else ends, roles, strict=True):
-        ran = [(entry, run) for entry, run in by_release[release or ""] if run.recipe and not run.followed]
+    pair = (head.before, head.first) if head.first else ends
+    full = [[(entry, run) for entry, run in by_release[r or ""] if run.recipe and not run.followed] for r in pair]
+    shared = set.intersection(*({run.trial.seed for _, run in ran} for ran in full))
+    for release, role, ran in zip(pair, roles, full, strict=True):
         if release and ran:
-            # A run that shows the side's behaviour, at the lowest seed.
+            # A run that shows the side's behaviour, at the lowest seed that both sides ran.
             wanted = "failed" if role == "bad" and survey.judge == "crash" else "passed"
-            entry, run = min(ran, key=lambda pair: (pair[1].status != wanted, pair[1].trial.seed))
+            entry, run = min(
+                ran, key=lambda one: (one[1].status != wanted, one[1].trial.seed not in shared, one[1].trial.seed)
+            )
             assert run.recipe
             side = {"release": release, "role": role, "trial": trial_summary(entry, figures)}
             side |= {"detail": survey.marks[release].detail if release in survey.marks else ""}

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from bisector.judges import ends
 from bisector.judges.comparison import Comparison, More, cannot_tell
 from bisector.releases import Release
-from bisector.search import audit, choice, every, shortcut, wording
+from bisector.search import audit, choice, every, scouting, shortcut, wording
 from bisector.search.belief import Belief, Window
 from bisector.search.history import History
 from bisector.spec import Spec
@@ -50,6 +50,9 @@ def plan(
     if isinstance(comparison, More):
         if not free and not running:
             return cannot_tell(f"{spec.max_runs} runs were too few to compare the ends. Raise --max-runs.")
+        scout = scouting.scout(history, releases)
+        if scout and (trials := scout.trials(free, built)) is not None:
+            return Plan(trials)
         return Plan(history.trials(history.spread(comparison.releases, free), "ends"))
 
     belief = Belief(history, releases, comparison)
@@ -74,7 +77,9 @@ def compare_ends(history: History, releases: Sequence[Release]) -> tuple[Sequenc
     spec = history.spec
     bad = history.end(spec.bad)
     if spec.good is not None:
-        return releases, ends.compare(spec, history.end(spec.good), bad)
+        comparison = ends.compare(spec, history.end(spec.good), bad)
+        scout = scouting.scout(history, releases) if isinstance(comparison, More) else None
+        return releases, (scout and scout.judge()) or comparison
     last = len(releases) - 1
     for start in dict.fromkeys(max(0, last - 2**power) for power in range(last.bit_length() + 1)):
         good = history.end(releases[start].version)

@@ -6,6 +6,7 @@ A short trial only steers: it never enters the belief, so a verdict rests on ful
 import math
 
 from bisector.judges.evidence import Judge, Runs
+from bisector.judges.metric import is_cost
 from bisector.search.belief import Belief
 from bisector.spec import Spec
 from bisector.trial import SKETCH_STEPS, Guide
@@ -17,13 +18,14 @@ _MARGIN = 2
 
 
 def learn_guide(spec: Spec, judge: Judge, old: Runs, new: Runs) -> Guide | None:
-    """From the first run of each side, if their curves part within the first third."""
+    """From the first run of each side, if they share a seed and their curves part within the first third."""
     a, b = old[0], new[0]
-    if not spec.shortcuts or judge.name != "metric" or a.trial.seed or b.trial.seed:
+    if not spec.shortcuts or judge.name != "metric" or a.trial.seed != b.trial.seed:
         return None
     if min(a.seconds, b.seconds) < _WORTH_SECONDS:
         return None
-    for name in sorted(a.series.keys() & b.series.keys(), key=lambda name: (name != judge.metric, name)):
+    names = [name for name in a.series.keys() & b.series.keys() if name == judge.metric or not is_cost(name)]
+    for name in sorted(names, key=lambda name: (name != judge.metric, name)):
         one, other = a.series[name], b.series[name]
         pairs = list(zip(one.sketch, other.sketch, strict=False))
         parted = [n for n, (x, y) in enumerate(pairs) if abs(x - y) > _PARTED * max(abs(x), abs(y))]
@@ -38,7 +40,8 @@ def learn_guide(spec: Spec, judge: Judge, old: Runs, new: Runs) -> Guide | None:
 def trusted_guide(belief: Belief) -> Guide | None:
     """The guide, unless a full run has shown that the start of a curve misleads."""
     guide = learn_guide(belief.history.spec, belief.judge, belief.usable[0], belief.usable[belief.last])
-    if guide is None:
+    # Short trials run at seed 0.
+    if guide is None or belief.usable[0][0].trial.seed:
         return None
     for index, odds in belief.odds.items():
         side = belief.history.followed.get(belief.versions[index])

@@ -16,14 +16,17 @@ from bisector.verdict import Mark, Status, Survey, Verdict
 
 def survey(spec: Spec, releases: Sequence[Release], observations: Iterable[Observation]) -> Survey:
     history = History(spec, observations)
+    old: Status = "bad" if spec.finds_fix else "good"
+    new: Status = "good" if spec.finds_fix else "bad"
     marks = {release: _unjudged(spec, runs) for release, runs in history.full.items()}
+    for release, side in history.followed.items():
+        status = new if side == "new" else old
+        marks[release] = Mark(status, f"starts like the {status} end; stopped early", 1, short=True)
     searched, judge = compare_ends(history, releases)
     if isinstance(judge, More | Verdict):
         return Survey(marks, metric=spec.metric, good=spec.good)
 
     belief = Belief(history, searched, judge)
-    old: Status = "bad" if spec.finds_fix else "good"
-    new: Status = "good" if spec.finds_fix else "bad"
     for index, version in enumerate(belief.versions):
         runs = history.full[version]
         if index in belief.untestable:
@@ -32,9 +35,6 @@ def survey(spec: Spec, releases: Sequence[Release], observations: Iterable[Obser
             odds = belief.odds[index]
             status = "unclear" if abs(odds) < 0.5 else new if odds > 0 else old
             marks[version] = Mark(status, judge.describe(belief.usable[index]), len(runs))
-        elif side := history.followed.get(version):
-            status = new if side == "new" else old
-            marks[version] = Mark(status, f"starts like the {status} end; stopped early", 1, short=True)
     chances = {v: round(p, 4) for v, p in zip(belief.versions, belief.chances.tolist(), strict=True) if p >= 5e-5}
     return Survey(marks, chances, judge.name, judge.metric or None, spec.good or belief.versions[0])
 

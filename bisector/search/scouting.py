@@ -1,0 +1,93 @@
+"""Searching before the ends are measured, when runs are long.
+
+The ends need several seeds to show that they differ, and so do the neighbours of the answer. One run of each end is
+enough to steer short trials to those neighbours, which can then stand in for the ends at further seeds. Only seed 0
+chooses them, so those seeds are fresh evidence. If it falls short, the ends are measured as usual.
+"""
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+from bisector.judges import ends
+from bisector.judges.comparison import Comparison, End, More
+from bisector.judges.metric import MetricJudge, better_by_name, is_cost
+from bisector.judges.numbers import FEWEST_SEEDS, large_enough
+from bisector.releases import Release
+from bisector.search import choice, shortcut
+from bisector.search.belief import Belief
+from bisector.search.history import History
+from bisector.trial import Guide, Trial
+
+# This is a second chance for the ends to differ by luck, so it gets only a part of the allowed error.
+_ERROR_SHARE = 0.2
+_SEEDS = range(1, FEWEST_SEEDS)
+
+
+@dataclass(frozen=True)
+class Scout:
+    history: History
+    # From seed 0 alone. It steers, and no verdict rests on it.
+    rough: Belief
+    guide: Guide
+
+    def trials(self, count: int, built: Collection[str]) -> list[Trial] | None:
+        """None once scouting has nothing more to offer."""
+        low, high = shortcut.bracket(self.rough)
+        if not self._are_neighbours(low, high):
+            chosen = choice.halve(self.rough, low, high, max(count, 1), built)[:count]
+            return [Trial(self.rough.versions[i], guide=self.guide) for i in chosen]
+        wanted = [Trial(self.rough.versions[i], seed, purpose="confirm") for seed in _SEEDS for i in (low, high)]
+        missing = [trial for trial in wanted if all(run.trial != trial for run in self.history.full[trial.release])]
+        if not missing or not isinstance(self._compare(low, high), More):
+            return None
+        return [trial for trial in missing if trial not in self.history.running][:count]
+
+    def judge(self) -> MetricJudge | None:
+        """The judge, once the ends and their stand-ins together show the difference."""
+        low, high = shortcut.bracket(self.rough)
+        judge = self._compare(low, high) if self._are_neighbours(low, high) else None
+        if not isinstance(judge, MetricJudge):
+            return None
+        note = f"{self.rough.versions[low]} and {self.rough.versions[high]} stood in for the ends at further seeds."
+        return replace(judge, notes=(*judge.notes, note))
+
+    def _are_neighbours(self, low: int, high: int) -> bool:
+        return self.rough.untestable.issuperset(range(low + 1, high))
+
+    def _compare(self, low: int, high: int) -> Comparison:
+        spec = self.history.spec
+        sides = [self._joined(0, low), self._joined(self.rough.last, high)][:: -1 if spec.finds_fix else 1]
+        return ends.compare(spec.model_copy(update={"confidence": 1 - _ERROR_SHARE * (1 - spec.confidence)}), *sides)
+
+    def _joined(self, end: int, stand_in: int) -> End:
+        own, lent = (self.history.full[self.rough.versions[i]] for i in (end, stand_in))
+        lacking = set(_SEEDS) - {run.trial.seed for run in own}
+        return End(self.rough.versions[end], [*own, *(run for run in lent if run.trial.seed in lacking)])
+
+
+def scout(history: History, releases: Sequence[Release]) -> Scout | None:
+    """None unless the ends' first runs give a guide, and the ends still lack seeds."""
+    spec = history.spec
+    if spec.good is None or spec.judge not in ("auto", "metric") or spec.ends_only or spec.all:
+        return None
+    good, bad = history.full[spec.good], history.full[spec.bad]
+    if not 0 < min(len(good), len(bad)) < FEWEST_SEEDS or any(run.status != "passed" for run in (*good, *bad)):
+        return None
+    a, b = good[0], bad[0]
+    names = [
+        name
+        for name in a.series.keys() & b.series.keys()
+        if (name == spec.metric if spec.metric else not is_cost(name))
+        and math.isfinite(a.series[name].tail - b.series[name].tail)
+        and large_enough(spec, a.series[name].tail, b.series[name].tail)
+    ]
+    if not names:
+        return None
+    judge = MetricJudge(min(names, key=lambda name: (better_by_name(name) is None, name)), deterministic=True)
+    if shortcut.learn_guide(spec, judge, good, bad) is None or a.trial.seed:
+        return None
+    first = History(spec, [run for run in history.observations if not run.trial.seed], history.running)
+    rough = Belief(first, releases, judge)
+    guide = shortcut.trusted_guide(rough)
+    return Scout(history, rough, guide) if guide else None
