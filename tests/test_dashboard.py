@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 from tests.conftest import CRASH, TRAINING
 from tests.rig.browser import chromium
 from tests.rig.fleet import TOKEN, Fleet
+from tests.rig.loopback import until
 
 expect.set_options(timeout=90_000)
 
@@ -62,8 +63,9 @@ def test_submit_watch_the_verdict_arrive_and_open_a_log(page, tmp_path):
     page.get_by_label("Log scale").check()
     page.locator("#metric").select_option("loss")
     expect(page.locator("#metric option[selected]")).to_have_text("loss")
-    page.locator("#curves .u-over").hover()
-    expect(page.locator("#curves .u-legend")).to_contain_text(re.compile(r"good \(solid\)\d"))
+    # A redraw forgets where the pointer is, so it has to keep moving.
+    curves, legend = page.locator("#curves .u-over"), page.locator("#curves .u-legend")
+    until(lambda: curves.hover() or re.search(r"good \(solid\)\d", legend.text_content()))
     expect(page.locator("#chart-data")).to_have_js_property("type", "application/json")
     assert page.evaluate("window.stayed")
 

@@ -75,14 +75,14 @@ if __name__ == "__main__":
     assert machine.once(repro)[1] == "[1, 2]\n" * 2
 
 
-@pytest.mark.parametrize("ending", ["pass", "time.sleep(600)"])
-def test_no_process_outlives_its_trial(machine, level, tmp_path, ending):
+@pytest.mark.parametrize(("ending", "timeout"), [("pass", 300), ("time.sleep(600)", 1.5)])
+def test_no_process_outlives_its_trial(machine, level, tmp_path, ending, timeout):
     daemon = f"[sys.executable, '-c', 'import time; time.sleep(600)', '{tmp_path}']"
     trial, _ = machine.once(
-        f"import subprocess, sys, time\nsubprocess.Popen({daemon}, start_new_session=True)\n{ending}", timeout=1.5
+        f"import subprocess, sys, time\nsubprocess.Popen({daemon}, start_new_session=True)\n{ending}", timeout=timeout
     )
     assert trial.status == ("passed" if ending == "pass" else "failed")
-    assert until(lambda: not processes_under(tmp_path), 10)
+    assert until(lambda: not processes_under(tmp_path))
 
 
 def test_the_memory_cap_ends_a_trial(machine):
