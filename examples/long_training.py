@@ -36,4 +36,4 @@ class Regressor(pl.LightningModule):
 
 data = DataLoader(TensorDataset(X, Y), batch_size=128)
 quiet = {"logger": False, "checkpoint_callback": False, "weights_summary": None, "progress_bar_refresh_rate": 0}
-pl.Trainer(max_epochs=100, check_val_every_n_epoch=50, **quiet).fit(Regressor(), data, data)
+pl.Trainer(max_epochs=110, check_val_every_n_epoch=50, **quiet).fit(Regressor(), data, data)
