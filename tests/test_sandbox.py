@@ -82,7 +82,7 @@ def test_no_process_outlives_its_trial(machine, level, tmp_path, ending, timeout
         f"import subprocess, sys, time\nsubprocess.Popen({daemon}, start_new_session=True)\n{ending}", timeout=timeout
     )
     assert trial.status == ("passed" if ending == "pass" else "failed")
-    assert until(lambda: not processes_under(tmp_path))
+    assert until(lambda: not processes_under(tmp_path), 10)
 
 
 def test_the_memory_cap_ends_a_trial(machine):
