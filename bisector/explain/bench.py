@@ -43,7 +43,7 @@ class Bench:
         # Mixtures start at a seed that both neighbours ran, so that their curves can be compared.
         self._seed = min({run.trial.seed for run in self._old} & {run.trial.seed for run in self._new}, default=0)
         old, new = ([run for run in runs if run.trial.seed >= self._seed] for runs in (self._old, self._new))
-        self.guide = learn_guide(self.spec, judge, old, new) if old[0].trial.seed == self._seed else None
+        self.guide = learn_guide(self.spec, judge, old, new)
         assert self._old[0].recipe and self._new[0].recipe
         self.old, self.new = self._old[0].recipe, self._new[0].recipe
 

@@ -20,6 +20,11 @@ def better_by_name(metric: str) -> Literal["lower", "higher"] | None:
     return "lower" if _LOWER.search(metric) else "higher" if _HIGHER.search(metric) else None
 
 
+def preference(metric: str) -> tuple[bool, str]:
+    """A sort key: names that say which way is better come first."""
+    return better_by_name(metric) is None, metric
+
+
 def is_cost(metric: str) -> bool:
     """Whether the name is that of a time or a size, which vary for reasons other than convergence."""
     return bool(_COST.search(metric))

@@ -9,7 +9,7 @@ from bisector.judges import counts, levels
 from bisector.judges.change import ChangeJudge, fingerprint
 from bisector.judges.comparison import Comparison, End, More, cannot_tell, more, same
 from bisector.judges.evidence import Runs
-from bisector.judges.metric import CostJudge, MetricJudge, NanJudge, better_by_name, is_cost
+from bisector.judges.metric import CostJudge, MetricJudge, NanJudge, is_cost, preference
 from bisector.spec import Spec
 from bisector.verdict import Verdict
 
@@ -31,7 +31,7 @@ def compare_numbers(spec: Spec, good: End, bad: End) -> Comparison:
         return _compare_levels(spec, judge, good, bad, 1)
 
     names = [spec.metric] if spec.metric else [name for name in names if not is_cost(name)]
-    names.sort(key=lambda name: (better_by_name(name) is None, name))
+    names.sort(key=preference)
     # The script's own word on quality comes before a loss that was captured for it.
     captured = {name for run in good.passed for name, series in run.series.items() if series.source == "backward"}
     tiers = [[name for name in names if (name in captured) == late] for late in (False, True)]

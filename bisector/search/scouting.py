@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 from bisector.judges import ends
 from bisector.judges.comparison import Comparison, End, More
-from bisector.judges.metric import MetricJudge, better_by_name, is_cost
+from bisector.judges.metric import MetricJudge, is_cost, preference
 from bisector.judges.numbers import FEWEST_SEEDS, large_enough
 from bisector.releases import Release
 from bisector.search import choice, shortcut
@@ -84,7 +84,7 @@ def scout(history: History, releases: Sequence[Release]) -> Scout | None:
     ]
     if not names:
         return None
-    judge = MetricJudge(min(names, key=lambda name: (better_by_name(name) is None, name)), deterministic=True)
+    judge = MetricJudge(min(names, key=preference), deterministic=True)
     if shortcut.learn_guide(spec, judge, good, bad) is None or a.trial.seed:
         return None
     first = History(spec, [run for run in history.observations if not run.trial.seed], history.running)
