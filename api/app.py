@@ -17,8 +17,8 @@ from api.context import Reader, Service
 from api.events import Events
 from api.guard import Guard
 from api.lanes import Lanes
-from api.pages import login, views
-from api.pages.rendering import page
+from api.pages import login, views, wording
+from api.pages.templating import page
 from api.routes import bisections, operations, trials, watches
 from bisector import errors, periodic
 from bisector.index import Index
@@ -48,7 +48,8 @@ def _problem(request: Request, error: Exception) -> Response:
         if status == 401:
             return login.form(request, 401, "?".join(filter(None, (request.url.path, request.url.query))))
         return page(request, "problem.html", status, detail=detail, code=status)
-    return Response(json.dumps({"detail": detail, "field": field}), status, headers, "application/json")
+    body = {"detail": wording.for_caller(request, detail), "field": field}
+    return Response(json.dumps(body), status, headers, "application/json")
 
 
 @contextlib.asynccontextmanager

@@ -5,7 +5,7 @@ import json
 import re
 import zipfile
 from collections.abc import AsyncIterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import IO, Annotated, Any
 
@@ -15,17 +15,22 @@ from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 from starlette.types import Message
 
+from api import reruns
 from api.context import Parts, Service, Submitter
 from api.lanes import SMALL_BYTES, spooled
 from bisector import admission
 from bisector.errors import InputError, TooLargeError
 from bisector.intake import Question
 from bisector.repro import archive
-from bisector.repro.bundle import MAX_FILE_BYTES
+from bisector.repro.bundle import MAX_FILE_BYTES, Repro
 from bisector.repro.files import Files
 from bisector.repro.forms import Given, plain_name
+from bisector.repro.revision import revised
 from bisector.repro.source import decode
+from bisector.repro.titles import name_for
 from bisector.spec import Options, Text, parse
+from bisector.store import advance, bisections, repros
+from bisector.store.tables import BisectionRow
 from bisector.store.tokens import Caller
 
 _LISTS = ("with", "extra", "data", "block", "notify", "env")
@@ -36,7 +41,13 @@ _MOST_JSON_VALUES = 10_000
 
 class _Source(BaseModel):
     repro: str = Field("", description="The script, notebook or bug report, as text")
-    filename: Text = Field("repro", description="What to call it; the ending tells its form")
+    filename: Text = Field(
+        "repro", description="What to call it; the ending tells its form. Empty: name it by its text"
+    )
+    rerun_of: Text | None = Field(
+        None,
+        description="A bisection whose repro and options to start from. `repro` as text then replaces its script alone",
+    )
     block: tuple[int, ...] = Field((), max_length=100, description="Which blocks of a bug report to run")
 
 
@@ -49,15 +60,49 @@ class Watching(BaseModel):
 
 @dataclass(frozen=True)
 class Submission:
-    given: Given
+    """`upload` is the name and the content of a file that came in place of text. A value may be None."""
+
+    source: _Source
+    upload: tuple[str, bytes | Files] | None
     values: dict[str, Any]
+
+    @property
+    def may_be_large(self) -> bool:
+        """A small zip may unpack to the limit, and a stored repro may be of any size."""
+        start = self.upload[1] if self.upload else self.source.repro[:4].encode(errors="replace")
+        return bool(self.source.rerun_of) or b"PK\x03\x04" in start
+
+    def watching(self) -> Watching:
+        return parse(Watching, self.values)
 
     def question(self, service: Service, caller: Caller, *, watching: bool = False) -> Question:
         values = {k: v for k, v in self.values.items() if not (watching and k in Watching.model_fields)}
-        options = parse(Options, values)
-        return admission.admit(
-            self.given.read(options), options, caller, service.db.settings, service.index, watching=watching
-        )
+        if self.source.rerun_of:
+            with service.db.transaction() as session:
+                row = bisections.get(session, self.source.rerun_of)
+            options = reruns.changed_options(caller, row, values)
+            repro = self._read(options) if self.upload else self._revised(service, row, options)
+        else:
+            options = parse(Options, {name: value for name, value in values.items() if value is not None})
+            repro = self._read(options)
+        return admission.admit(repro, options, caller, service.db, service.index, watching=watching)
+
+    def _read(self, options: Options) -> Repro:
+        source = self.source
+        name, content = self.upload or (source.filename, source.repro.encode(errors="replace"))
+        name = source.filename if "filename" in source.model_fields_set else name
+        repro = Given(plain_name(name), content, source.block).read(options)
+        return repro if name else replace(repro, name=name_for(source.repro) or repro.name)
+
+    def _revised(self, service: Service, row: BisectionRow, options: Options) -> Repro:
+        source = self.source
+        with service.db.transaction() as session:
+            stored = repros.load(session, row.repro_digest)
+        # Repros with the same files are stored once, under the name of the first.
+        is_renamed = "filename" in source.model_fields_set and source.filename
+        stored = replace(stored, name=plain_name(source.filename) if is_renamed else row.name)
+        script = source.repro if "repro" in source.model_fields_set else None
+        return revised(stored, script, advance.spec_of(row).command, options)
 
 
 def json_object(body: bytes | str) -> dict[str, Any]:
@@ -84,8 +129,7 @@ async def _submission(request: Request, service: Parts, _: Submitter) -> AsyncIt
             await held.enter_async_context(service.lanes.large.entered())
         submission = await _read(request, body)
         if size <= SMALL_BYTES:
-            # A small zip may unpack to the limit.
-            lane = service.lanes.large if b"PK\x03\x04" in submission.given.content else service.lanes.index
+            lane = service.lanes.large if submission.may_be_large else service.lanes.index
             await held.enter_async_context(lane.entered())
         yield submission
 
@@ -122,12 +166,11 @@ async def _read(request: Request, body: IO[bytes]) -> Submission:
                     values[name] = [*(earlier if isinstance(earlier, list) else ()), value] if name in _LISTS else value
         if isinstance(values.get("env"), list):
             values["env"] = dict(str(line).partition("=")[::2] for line in values["env"])
-    source = parse(_Source, {name: values.pop(name) for name in _Source.model_fields if values.get(name) is not None})
-    if upload is None and (not source.repro or source.repro.isspace()):
+    about_source = {name: value for name in _Source.model_fields if (value := values.pop(name, None)) is not None}
+    source = parse(_Source, about_source)
+    if upload is None and not source.rerun_of and (not source.repro or source.repro.isspace()):
         raise InputError("Send the repro: as text in `repro`, or as a file.", "repro")
-    name, content = upload or (source.filename, source.repro.encode(errors="replace"))
-    given = Given(plain_name(source.filename if "filename" in source.model_fields_set else name), content, source.block)
-    return Submission(given, {name: value for name, value in values.items() if value is not None})
+    return Submission(source, upload, values)
 
 
 Submitted = Annotated[Submission, Depends(_submission)]

@@ -2,6 +2,8 @@
 
 import re
 
+from sqlmodel import Session
+
 from bisector import codec, intake
 from bisector.errors import InputError, TooManyError
 from bisector.index import Index
@@ -10,7 +12,7 @@ from bisector.repositories import is_owner_and_name
 from bisector.repro.bundle import Repro
 from bisector.settings import Settings
 from bisector.spec import Options
-from bisector.store import bisections
+from bisector.store import bisections, nodes
 from bisector.store.database import Database
 from bisector.store.tables import BisectionRow
 from bisector.store.tokens import Caller
@@ -19,9 +21,29 @@ from bisector.store.tokens import Caller
 _PAGE_SECONDS = 2
 
 
+def data_sets(session: Session, settings: Settings) -> list[str]:
+    """Those of the running workers, and those that the server's own settings name."""
+    return sorted({*settings.data_sets, *(name for node in nodes.alive(session) for name in node.data_sets)})
+
+
+def _check_data(db: Database, wanted: tuple[str, ...]) -> None:
+    if paths := [name for name in wanted if not re.fullmatch(r"\w[\w.-]*", name)]:
+        raise InputError(f"data: {paths[0]!r} is not the name of a data set. A server takes no paths.", "data")
+    with db.transaction() as session:
+        known = data_sets(session, db.settings)
+        # Before the first worker starts, nothing tells which names there will be.
+        if not known and not nodes.alive(session):
+            return
+    if unknown := [name for name in wanted if name not in known]:
+        valid = f"Choose from {', '.join(known)}." if known else "It has none."
+        remedy = "The operator adds one in BISECTOR_DATA_SETS."
+        raise InputError(f"data: this server has no data set named {unknown[0]}. {valid} {remedy}", "data")
+
+
 def admit(
-    repro: Repro, options: Options, caller: Caller, settings: Settings, index: Index, *, watching: bool = False
+    repro: Repro, options: Options, caller: Caller, db: Database, index: Index, *, watching: bool = False
 ) -> Question:
+    settings = db.settings
     if options.network:
         caller.require("network")
     for field in ("max_runs", "explain_runs", "commit_runs"):
@@ -33,8 +55,8 @@ def admit(
         raise InputError(
             "repository: a server takes only owner/name, which it fetches from its git host.", "repository"
         )
-    if paths := [name for name in options.data if not re.fullmatch(r"\w[\w.-]*", name)]:
-        raise InputError(f"data: {paths[0]!r} is not the name of a data set. A server takes no paths.", "data")
+    if options.data:
+        _check_data(db, options.data)
     try:
         return intake.ask(repro, options, settings, index, _PAGE_SECONDS, watching=watching)
     except InputError:

@@ -18,7 +18,7 @@ from sqlmodel import update
 from api.app import create_app
 from bisector.report import assemble
 from bisector.report.schemas import Bisection
-from bisector.store import tokens
+from bisector.store import repros, tokens
 from bisector.store.database import Database
 from bisector.store.tables import LoginRow
 from tests.conftest import CRASH
@@ -95,7 +95,7 @@ def test_every_route_but_health_login_and_the_webhook_needs_a_token(client):
     pages = ["/", "/new", "/watches", "/watches/new", "/workers", "/docs", "/openapi.json", "/bisections/1/trials/1"]
     unguarded = {
         path
-        for method, path in [*documented, *(("get", page) for page in [*pages, "/bisections/1"])]
+        for method, path in [*documented, *(("get", page) for page in [*pages, "/bisections/1", "/bisections/1/rerun"])]
         if client.request(method, re.sub(r"{\w+}", "1", path), headers={"Authorization": "Bearer x"}).status_code != 401
     }
     assert unguarded == {"/healthz", "/webhooks/github"}
@@ -158,6 +158,14 @@ def test_search_matches_what_a_row_shows_and_the_script_is_on_the_page(client, d
 def test_every_option_is_described(client):
     body = client.app.openapi()["paths"][ROUTE]["post"]["requestBody"]["content"]["application/json"]
     assert [name for name, field in body["schema"]["properties"].items() if "description" not in field] == []
+    operations = [
+        each
+        for path, methods in client.app.openapi()["paths"].items()
+        if path.startswith("/api/")
+        for each in methods.values()
+    ]
+    parameters = [each for operation in operations for each in operation.get("parameters", ()) if each["in"] != "path"]
+    assert [each["name"] for each in parameters if "description" not in each] == []
 
 
 def test_limits_answer_with_their_cause(client, db):
@@ -187,6 +195,59 @@ def test_a_job_goes_to_a_node_that_has_its_data_set(client, db, tmp_path):
     db.settings = db.settings.model_copy(update={"data_sets": {"digits": tmp_path / "digits"}})
     work(db)
     assert client.get(url).json()["first"] == "1.2.1"
+
+
+def test_an_unknown_data_set_is_refused_with_the_valid_names(client, db, tmp_path):
+    Worker(db, ["cpu"], 1).register()
+    assert "It has none." in client.post(ROUTE, json=ASK | {"data": ["digits"]}).text
+    shared, db.settings = db.settings, db.settings.model_copy(update={"data_sets": {"digits": tmp_path}})
+    Worker(db, ["cpu"], 1).register()
+    db.settings = shared
+    refused = client.post(ROUTE, json=ASK | {"data": ["digits", "mnist"]})
+    assert (refused.status_code, refused.json()["field"]) == (422, "data")
+    assert "no data set named mnist. Choose from digits." in refused.text
+    assert client.post(ROUTE, json=ASK | {"data": ["digits"]}).status_code == 201
+
+
+def test_a_page_loads_its_repro_once(machine, monkeypatch):
+    client, loads, load = serving(machine), [], repros.load
+    made = client.post(ROUTE, json=ASK | {"repro": f"{CRASH}# {machine.folder}"}).json()["id"]
+    monkeypatch.setattr(repros, "load", lambda *given: loads.append(1) or load(*given))
+    for path in (f"/bisections/{made}", f"/bisections/{made}", f"/bisections/{made}/rerun"):
+        assert str(machine.folder) in client.get(path).text
+    assert len(loads) == 1
+
+
+def test_a_rerun_changes_the_script_or_the_command_and_keeps_the_rest(machine):
+    client = serving(machine)
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        archive.writestr("train.py", CRASH)
+        archive.writestr("other.py", "import toy, unheard_of")
+    files, options = {"repro": ("a.zip", buffer.getvalue())}, {"options": json.dumps(ASK)}
+    earlier = {"rerun_of": client.post(ROUTE, data=options, files=files).json()["id"]}
+
+    def preview(**changes):
+        return client.post("/api/v1/previews", json=earlier | changes).json()
+
+    assert (preview()["code"], preview()["good"], preview()["name"]) == (CRASH, "1.2.0", "a.zip")
+    assert preview(good=None)["good"] is None
+    assert preview(repro="import other")["unknown_imports"] == ["unheard_of"]
+    assert preview(command="other.py")["code"] == "import toy, unheard_of"
+    assert "train.py has a syntax error" in preview(repro="(")["detail"]
+    assert preview(repro=" ")["detail"] == "train.py is empty."
+    assert "There is no bisection" in preview(rerun_of="nothing")["detail"]
+
+
+def test_only_its_owner_reruns_with_the_values_of_the_variables(client, db):
+    alice, bob = scoped(db, "submit"), scoped(db, "submit")
+    made = client.post(ROUTE, json=ASK | {"env": {"KEY": "hunter2"}}, headers=alice).json()["id"]
+    for changes, statuses in (
+        ({}, [201, 403]),
+        ({"env": {"KEY": None}}, [201, 403]),
+        ({"env": {"KEY": "x"}}, [201] * 2),
+    ):
+        for url, body in ((ROUTE, changes | {"rerun_of": made}), (f"{ROUTE}/{made}/rerun", changes)):
+            assert [client.post(url, json=body, headers=who).status_code for who in (alice, bob)] == statuses
 
 
 def test_a_repros_text_stays_text(client, db):

@@ -113,8 +113,8 @@ def test_a_client_needs_nothing_of_linux_and_a_cancelled_run_is_not_no_differenc
     absent = "import sys; sys.modules.update(fcntl=None, workers=None, psutil=None); import cli.__main__"
     with Fleet(tmp_path, **machine.values) as fleet:
         fleet.serve()
-        # No node has that data set, so it waits.
-        command = [sys.executable, "-c", absent, "run", "crash.py", *RANGE, "--data", "absent", "--server", fleet.url]
+        # No node has that many cards, so it waits.
+        command = [sys.executable, "-c", absent, "run", "crash.py", *RANGE, "--gpus", "16", "--server", fleet.url]
         with subprocess.Popen(command, env=variables(token=TOKEN), cwd=tmp_path, stdout=subprocess.PIPE) as client:
             until(lambda: client.poll() is not None or fleet.items("bisections"))
             fleet.http.post(f"/api/v1/bisections/{fleet.items('bisections')[0]['id']}/cancel")

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Form, Request, Response
 from fastapi.responses import RedirectResponse
 
 from api.context import COOKIE, Parts, Reader, cookie
-from api.pages.rendering import page
+from api.pages.templating import page
 from bisector.errors import ForbiddenError
 from bisector.store import logins
 

@@ -1,41 +1,22 @@
 """The pages. They only read; their buttons call the REST API."""
 
-from typing import Any
-
 from fastapi import APIRouter, Request, Response
 
 from api.context import Parts, Reader, Submitter
-from api.pages.rendering import ROOT, bisection_values, page, repro_values
+from api.pages import form
+from api.pages.bisection import page_values
+from api.pages.curl import curl
+from api.pages.excerpts import excerpt
+from api.pages.templating import page
 from api.pages.trends import trends
 from bisector import codec
 from bisector.report import assemble
-from bisector.repro.imports import PACKAGES
 from bisector.spec import Spec, Text
 from bisector.store import bisections, results
 from bisector.watches import cards, deliveries, outbox, saved
 
 router = APIRouter(include_in_schema=False)
-_EXAMPLES = (
-    ("gan", "A GAN stops converging", {"package": "pytorch-lightning", "good": "1.0.4", "bad": "1.2.10"}),
-    ("two_optimizers", "Two optimizers start to raise", {"package": "torch", "good": "1.4.0", "bad": "1.7.1"}),
-    (
-        "kmeans",
-        "Same seed, new clusters",
-        {"package": "scikit-learn", "good": "1.1.3", "bad": "1.5.2", "judge": "change"},
-    ),
-)
-
-
-def _form_values(service: Parts) -> dict[str, Any]:
-    examples = [
-        (title, asked | {"filename": f"{name}.py", "repro": (ROOT / "examples" / f"{name}.txt").read_text()})
-        for name, title, asked in _EXAMPLES
-    ]
-    return {
-        "packages": sorted(set(PACKAGES.values())),
-        "examples": examples,
-        "destinations": list(service.db.settings.destinations),
-    }
+_ROWS_A_PAGE = 25
 
 
 @router.get("/")
@@ -43,17 +24,28 @@ def home(request: Request, service: Parts, caller: Reader, q: Text = "", show: T
     is_state = show in ("queued", "running", "explaining", "cancelled")
     filters = bisections.Filters(state=show if is_state else None, outcome=None if is_state else show, search=q.strip())
     with service.db.transaction() as session:
-        rows, following = bisections.page(session, filters, 25, after)
+        rows, following = bisections.page(session, filters, _ROWS_A_PAGE, after)
+        previous = bisections.previous_page(session, filters, _ROWS_A_PAGE, after) if after else None
         items = [assemble.summary(session, row) for row in rows]
     if not (items or q or show or after) and caller.may("submit"):
-        return page(request, "new.html", watching=False, **_form_values(service))
-    return page(request, "list.html", items=items, following=following, q=q, show=show)
+        return new(request, service, caller)
+    return page(request, "list.html", items=items, following=following, previous=previous, q=q, show=show)
 
 
 @router.get("/new")
 @router.get("/watches/new")
 def new(request: Request, service: Parts, _: Submitter) -> Response:
-    return page(request, "new.html", watching=request.url.path != "/new", **_form_values(service))
+    with service.db.transaction() as session:
+        values = form.blank(session, service.db.settings)
+    return page(request, "new.html", watching=request.url.path == "/watches/new", **values)
+
+
+@router.get("/bisections/{bisection_id}/rerun")
+def rerun(bisection_id: str, request: Request, service: Parts, _: Submitter) -> Response:
+    with service.db.transaction() as session:
+        row = bisections.get(session, bisection_id)
+        values = form.blank(session, service.db.settings) | form.filled(session, row, request.query_params)
+    return page(request, "new.html", watching=False, **values)
 
 
 @router.get("/bisections/{bisection_id}")
@@ -62,7 +54,8 @@ def bisection(
 ) -> Response:
     with service.db.transaction() as session:
         row = bisections.get(session, bisection_id)
-        values = bisection_values(session, row, metric)
+        values = page_values(session, row, metric)
+    values["rerun_form"] = f"/bisections/{row.id}/rerun" if caller.may("submit") else None
     return page(request, "bisection.html", may_change=caller.may_change(row.owner), **values)
 
 
@@ -98,7 +91,7 @@ def watch(watch_id: str, request: Request, service: Parts, caller: Reader) -> Re
     settings = service.db.settings
     with service.db.transaction() as session:
         row = saved.get(session, watch_id)
-        card, repro = cards.describe(session, settings, row), repro_values(session, row.repro_digest)
+        card, repro = cards.describe(session, settings, row), excerpt(session, row.repro_digest)
     return page(
         request,
         "watch.html",
@@ -113,4 +106,5 @@ def watch(watch_id: str, request: Request, service: Parts, caller: Reader) -> Re
 
 @router.get("/docs")
 def docs(request: Request, _: Reader) -> Response:
-    return page(request, "docs.html", schema=request.app.openapi(), address=str(request.base_url).rstrip("/"))
+    address = str(request.base_url).rstrip("/")
+    return page(request, "docs.html", schema=request.app.openapi(), address=address, curl=curl)

@@ -1,23 +1,26 @@
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from fastapi import APIRouter, Header, Query, Response
+from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.responses import PlainTextResponse, StreamingResponse
 from sqlmodel import func, select
 from starlette.concurrency import run_in_threadpool
 
 from api.context import Parts, Reader, Service, Submitter
 from api.lanes import SMALL_BYTES
+from api.pages import wording
 from api.pages.rendering import standalone
+from api.reruns import asked_again
 from api.submissions import JsonObject, Submitted, documented
-from bisector import admission, codec
-from bisector.errors import InputError, NotFoundError
+from bisector import admission
+from bisector.errors import NotFoundError
 from bisector.intake import Question
 from bisector.report import assemble, documents
+from bisector.report.preview import download_bytes
 from bisector.report.preview import preview as preview_of
 from bisector.report.schemas import Bisection, Page, Preview, Report
-from bisector.spec import Options, Spec, Text, parse
-from bisector.store import bisections, repros
-from bisector.store.tables import BisectionRow, ReproRow, WatchRow
+from bisector.spec import Options, Text
+from bisector.store import bisections
+from bisector.store.tables import ReproRow
 from bisector.store.tokens import Caller
 from bisector.verdict import Outcome
 
@@ -37,29 +40,44 @@ def submit(
     service: Parts,
     caller: Submitter,
     response: Response,
-    idempotency_key: Annotated[str | None, Header()] = None,
+    idempotency_key: Annotated[str | None, Header(description="Any text; sending it again starts nothing new")] = None,
 ) -> Bisection:
     """Start a bisection. The same Idempotency-Key gives the same bisection again."""
     return _created(service, submitted.question(service, caller), caller, response, idempotency_key)
 
 
 @router.post("/previews", openapi_extra=documented(Options, repro=True))
-def preview(submitted: Submitted, service: Parts, caller: Submitter, watching: bool = False) -> Preview:
+def preview(
+    submitted: Submitted,
+    request: Request,
+    service: Parts,
+    caller: Submitter,
+    watching: Annotated[bool, Query(description="Check it as a watch, which needs no bad release")] = False,
+    sizes: Annotated[bool, Query(description="Also ask the index for `download_bytes`")] = False,
+) -> Preview:
     """Check a submission and say what it would do, without starting it."""
-    return preview_of(submitted.question(service, caller, watching=watching))
+    question = submitted.question(service, caller, watching=watching)
+    planned = preview_of(question)
+    planned.notices = [wording.for_caller(request, notice) for notice in planned.notices]
+    if sizes:
+        planned.download_bytes = download_bytes(question, service.index)
+    return planned
 
 
 @router.get("/bisections")
 def list_bisections(
     service: Parts,
     _: Reader,
-    state: Literal["queued", "running", "explaining", "done", "cancelled"] | None = None,
-    outcome: Outcome | None = None,
-    package: Text | None = None,
+    state: Annotated[
+        Literal["queued", "running", "explaining", "done", "cancelled"] | None,
+        Query(description="Only those in this state"),
+    ] = None,
+    outcome: Annotated[Outcome | None, Query(description="Only those with this outcome")] = None,
+    package: Annotated[Text | None, Query(description="Only those of this package")] = None,
     q: Annotated[
         Text | None, Query(description="Words, each part of the id, the repro's name, the package or a release")
     ] = None,
-    limit: Annotated[int, Query(ge=1, le=200)] = 50,
+    limit: Annotated[int, Query(ge=1, le=200, description="The most on a page")] = 50,
     after: Annotated[Text | None, Query(description="The `next` of the page before")] = None,
 ) -> Page[Bisection]:
     """Newest first."""
@@ -76,7 +94,13 @@ def read(bisection_id: str, service: Parts, _: Reader) -> Bisection:
 
 
 @router.get("/bisections/{bisection_id}/report")
-def report(bisection_id: str, service: Parts, _: Reader, metric: str | None = None, curves: bool = True) -> Report:
+def report(
+    bisection_id: str,
+    service: Parts,
+    _: Reader,
+    metric: Annotated[str | None, Query(description="The series to give curves of. Default: the judged one")] = None,
+    curves: Annotated[bool, Query(description="False leaves the curves out")] = True,
+) -> Report:
     """The evidence: every release, both sides of the boundary, and the curves of one metric, thinned."""
     with service.db.transaction() as session:
         return assemble.report(session, bisections.get(session, bisection_id), metric, with_curves=curves)
@@ -139,33 +163,6 @@ def delete(bisection_id: str, service: Parts, caller: Submitter) -> None:
         row = bisections.get(session, bisection_id)
         caller.require_owner(row.owner)
         bisections.remove(session, row.id)
-
-
-def asked_again(
-    service: Service, caller: Caller, bisection_id: str, changes: dict[str, Any], *, watching: bool = False
-) -> Question:
-    with service.db.transaction() as session:
-        row = bisections.get(session, bisection_id)
-    return with_changes(service, caller, row, changes, watching=watching)
-
-
-def with_changes(
-    service: Service, caller: Caller, row: BisectionRow | WatchRow, changes: dict[str, Any], *, watching: bool
-) -> Question:
-    with service.db.transaction() as session:
-        repro, spec = repros.load(session, row.repro_digest), codec.decode(Spec, row.spec)
-    if changes.get("command", spec.command) != spec.command:
-        raise InputError("The command is part of the repro. Submit the repro again to change it.", "command")
-    if spec.env:
-        # Its values may be secrets, which other requirements could print.
-        caller.require_owner(row.owner)
-    values = spec.model_dump(by_alias=True, include=set(Options.model_fields) - {"fresh"}, exclude_defaults=True)
-    values["dependencies"] = spec.dependencies
-    if spec.locks:
-        values |= dict.fromkeys(("package", "good", "bad"))
-    values |= {"gpus": 0} if changes.get("device") == "cpu" else {}
-    options = parse(Options, {name: value for name, value in (values | changes).items() if value is not None})
-    return admission.admit(repro, options, caller, service.db.settings, service.index, watching=watching)
 
 
 @router.post("/bisections/{bisection_id}/rerun", status_code=201, openapi_extra=documented(Options))

@@ -32,7 +32,7 @@ def read_trial(bisection_id: str, trial_id: int, service: Parts, _: Reader) -> T
 
 @router.get("/{trial_id}/curves")
 def curves(bisection_id: str, trial_id: int, service: Parts, _: Reader) -> dict[str, list[tuple[int, Number]]]:
-    """[position, value] by metric."""
+    """[step, value] by metric. Where the repro gives no steps, its values are counted from 0."""
     with service.db.transaction() as session:
         return results.curves(session, _trial(session, bisection_id, trial_id))
 

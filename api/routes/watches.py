@@ -6,14 +6,15 @@ from sqlmodel import Session
 
 from api.context import ASKS_INDEX, Parts, Reader, Service, Submitter
 from api.lanes import spooled
-from api.routes.bisections import asked_again, read, with_changes
+from api.reruns import asked_again, with_changes
+from api.routes.bisections import read
 from api.submissions import JsonObject, Submitted, Watching, documented
 from bisector import codec
 from bisector.errors import ForbiddenError, InputError
 from bisector.intake import Question
 from bisector.releases import Release
 from bisector.report.schemas import Delivery, Page, Sending, Watch
-from bisector.spec import BAD_LOCK, Options, parse
+from bisector.spec import Options, parse
 from bisector.store import bisections
 from bisector.store.tables import WatchRow
 from bisector.store.tokens import Caller
@@ -53,7 +54,7 @@ def _add(
 @router.post("/watches", status_code=201, openapi_extra=documented(Options, Watching, repro=True))
 def add_watch(submitted: Submitted, service: Parts, caller: Submitter) -> Watch:
     """Run a repro on each new release. With `bad`, it starts out waiting for a fix."""
-    question, watching = submitted.question(service, caller, watching=True), parse(Watching, submitted.values)
+    question, watching = submitted.question(service, caller, watching=True), submitted.watching()
     history = _history(service, question)
     with service.db.transaction() as session:
         return cards.describe(session, service.db.settings, _add(session, service, caller, question, watching, history))
@@ -65,7 +66,7 @@ def watch_for_fix(bisection_id: str, body: JsonObject, service: Parts, caller: S
     found = read(bisection_id, service, caller)
     if found.before is None or found.direction != "regression":
         raise InputError("Only a bisection that found a regression can be watched for its fix.")
-    if found.bad == BAD_LOCK:
+    if found.is_between_locks:
         raise InputError(f"A watch follows one package: add one on {found.package}, with the safe lock in the project.")
     changes = {"good": found.before, "metric": found.metric}
     question, watching = asked_again(service, caller, found.id, changes, watching=True), parse(Watching, body)

@@ -6,6 +6,7 @@
   const tone = (status) => colour(["good", "bad"].includes(status) ? status : "untestable");
   const number = (value) => (value == null ? "–" : String(Number(value.toPrecision(4))));
   const median = (sorted) => (sorted[sorted.length >> 1] + sorted[(sorted.length - 1) >> 1]) / 2;
+  const MOST_LISTED = 4;
   let plots = [];
   let drawn = "";
 
@@ -20,6 +21,24 @@
     plots.push(new uPlot({ width: place.clientWidth, height: 270, scales, axes, ...options }, data, place));
   }
 
+  // Where each curve is first NaN or infinite.
+  const breaks = (chart) =>
+    chart.curves.flatMap((curve) => {
+      const [step, value] = curve.points.find(([, value]) => typeof value !== "number") ?? [];
+      return value ? [{ curve, step, value }] : [];
+    });
+
+  function notes(chart, all, log, hasCurves) {
+    const broken = breaks(chart).map(({ curve, step, value }) => `${curve.release} at seed ${curve.seed} is ${value} at step ${step}`);
+    const more = broken.length > MOST_LISTED ? `; and ${broken.length - MOST_LISTED} more runs` : "";
+    return [
+      hasCurves && "Where the repro gives no steps, its values are counted from 0.",
+      hasCurves && broken.length && `A cross at the top marks a value that is not finite: ${broken.slice(0, MOST_LISTED).join("; ")}${more}.`,
+      byId("log").disabled && "There is no log scale, since that needs positive values.",
+      log && all.includes(0) && "A log scale has no place for the values that are 0, so they are gaps.",
+    ];
+  }
+
   // One band for the good releases and one for the bad; before any is judged, one for each release.
   function drawCurves(chart, log) {
     const judged = chart.curves.filter((curve) => ["good", "bad"].includes(curve.status));
@@ -29,7 +48,7 @@
       groups.set(key, [...(groups.get(key) ?? []), curve]);
     }
     const steps = [...new Set(chart.curves.flatMap((curve) => curve.points.map(([step]) => step)))].sort((a, b) => a - b);
-    const [data, series, bands] = [[steps], [{ label: "point", value: (_, step) => step ?? "–" }], []];
+    const [data, series, bands] = [[steps], [{ label: "step", value: (_, step) => step ?? "–" }], []];
     for (const [label, curves] of groups) {
       const lines = curves.map((curve) => resampled(curve.points, steps, log));
       const values = steps.map((_, i) => lines.map((line) => line[i]).filter((v) => v !== null).sort((a, b) => a - b));
@@ -42,7 +61,17 @@
       bands.push({ series: [series.length - 2, series.length - 1], fill: `${stroke}2b` });
     }
     const incrs = [0, 1, 2, 3, 4, 5, 6, 7, 8].flatMap((power) => [1, 2, 5].map((n) => n * 10 ** power));
-    plot(byId("curves"), log, { series, bands }, data, { incrs });
+    const drawBreaks = ({ ctx, bbox, valToPos }) => {
+      ctx.save();
+      Object.assign(ctx, { textAlign: "center", textBaseline: "top", font: `bold ${16 * devicePixelRatio}px sans-serif` });
+      for (const { curve, step } of breaks(chart)) {
+        ctx.fillStyle = tone(curve.status);
+        ctx.fillText("×", valToPos(step, "x", true), bbox.top);
+      }
+      ctx.restore();
+    };
+    const options = { series, bands, hooks: { draw: [drawBreaks] } };
+    plot(byId("curves"), log, options, data, { incrs, label: "step", labelSize: 16, labelFont: "12px sans-serif" });
   }
 
   // Curves are thinned at different steps, so each is read between its own points.
@@ -100,7 +129,6 @@
     const chart = charts[byId("metric").value] ?? Object.values(charts)[0];
     const all = [...chart.curves.flatMap((curve) => curve.points.map(([, value]) => value)), ...chart.releases.flatMap((r) => r.values)];
     byId("log").disabled = all.some((value) => value < 0) || !all.some((value) => value > 0);
-    byId("log").parentElement.title = byId("log").disabled ? "A log scale needs positive values." : "";
     const log = byId("log").checked && !byId("log").disabled;
     const state = [text, chart.curve_metric, log, innerWidth, colour("text")].join();
     if (state === drawn) return;
@@ -109,6 +137,7 @@
     plots = [];
     const hasCurves = chart.curves.some((curve) => curve.points.length > 1);
     const hasFinals = chart.releases.some((release) => release.values.length);
+    byId("chart-notes").textContent = notes(chart, all, log, hasCurves).filter(Boolean).join(" ");
     byId("charts").hidden = !hasCurves && !hasFinals;
     byId("curves").parentElement.hidden = !hasCurves;
     byId("finals").parentElement.hidden = !hasFinals;

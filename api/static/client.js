@@ -22,11 +22,16 @@ export function valuesOf(form) {
     if ("lines" in input.dataset) {
       const lines = input.type === "checkbox" && !input.checked ? [] : input.value.split("\n");
       values[input.name] = [...(values[input.name] ?? []), ...lines.map((line) => line.trim()).filter(Boolean)];
-    } else {
+    } else if (input.type !== "radio") {
       values[input.name] = input.type === "checkbox" ? input.checked : input.value.trim() ? input.value : null;
     }
   }
   return values;
+}
+
+export function reveal(input, { focus = true } = {}) {
+  input?.closest("details")?.setAttribute("open", "");
+  if (focus) input?.focus();
 }
 
 export function showError(form, error, { focus = true } = {}) {
@@ -34,11 +39,12 @@ export function showError(form, error, { focus = true } = {}) {
   form.querySelectorAll("[aria-invalid]").forEach((input) => input.removeAttribute("aria-invalid"));
   if (!error) return;
   const input = document.getElementById(`f-${error.field}`);
-  const place = document.getElementById(`e-${error.field}`) ?? form.querySelector("[data-other]");
+  const beside = document.getElementById(`e-${error.field}`);
+  const place = beside && !beside.closest("[hidden]") ? beside : form.querySelector("[data-other]");
   place.textContent = input && error.message.startsWith(`${error.field}: `) ? error.message.slice(error.field.length + 2) : error.message;
   input?.setAttribute("aria-invalid", "true");
-  input?.closest("details")?.setAttribute("open", "");
-  if (focus) input?.focus();
+  reveal(input, { focus });
+  if (focus) place.scrollIntoView({ block: "nearest" });
 }
 
 export function onSubmit(form, send) {

@@ -1,74 +1,124 @@
-// The form for a new bisection or watch: dropping a file, completing releases, and a preview of what would run.
+// The form for a bisection, a rerun or a watch: choosing the repro and the ends, and sending them.
 
-import { call, onSubmit, showError, valuesOf } from "./client.js";
+import { call, onSubmit, reveal, showError, valuesOf } from "./client.js";
+import { packFolder } from "./folder.js";
+import { hidePreview, listReleases, showPreview } from "./preview.js";
 
 const byId = (id) => document.getElementById(id);
 const form = byId("submit");
-const file = byId("file");
 const watching = form.dataset.watching === "true";
+const rerunOf = form.dataset.rerunOf;
+const problem = (field, message) => Object.assign(new Error(message), { field });
+const betweenLocks = () => form.elements.ends?.value === "locks";
 
-function body() {
-  const { repro, env, ...options } = valuesOf(form);
-  options.env = Object.fromEntries(env.map((line) => [line.split("=")[0], line.split("=").slice(1).join("=")]));
-  const data = new FormData();
-  data.set("options", JSON.stringify(options));
-  data.set("repro", file.files[0] ?? repro ?? "");
-  for (const input of form.querySelectorAll("[data-lock]")) if (input.files[0]) data.set(input.dataset.lock, input.files[0]);
-  return data;
+// A promise of the file that stands in for the text, if there is one.
+let upload = null;
+let isExample = false;
+
+function variable(line) {
+  const [name, ...value] = line.split("=");
+  if (value.length) return [name.trim(), value.join("=")];
+  if (byId("f-env").defaultValue.split("\n").includes(name)) return [name, null];
+  throw problem("env", `${name} has no value. Write NAME=VALUE.`);
 }
 
-let listed = "";
-async function listReleases(name) {
-  if (name === listed) return;
-  listed = name;
-  const { items } = await call(`/api/v1/packages/${encodeURIComponent(name)}/releases`, { method: "GET" });
-  const options = items.reverse().map((r) => new Option(`${r.uploaded?.slice(0, 10) ?? ""}${r.yanked ? " (yanked)" : ""}`, r.version));
-  if (name === listed) byId("releases").replaceChildren(...options);
+async function body() {
+  const { repro, filename, env, ...options } = valuesOf(form);
+  const data = new FormData();
+  const file = await upload;
+  if (file) data.set("repro", file);
+  else if (byId("f-repro")) options.repro = repro ?? "";
+  if (!file && !rerunOf && !repro) throw problem("repro", "Paste a script or a bug report, or choose a file or a folder.");
+  for (const input of form.querySelectorAll("[data-lock]")) {
+    if (!betweenLocks()) options[input.dataset.lock] = null;
+    else if (input.files[0]?.size) data.set(input.dataset.lock, input.files[0]);
+    else if (input.files[0]) throw problem(input.dataset.lock, `${input.files[0].name} is empty.`);
+    else if (!("kept" in input.dataset)) throw problem(input.dataset.lock, "Choose a lock file.");
+  }
+  if (betweenLocks()) Object.assign(options, { package: null, good: null, bad: null });
+  // A file goes by its own name, whose ending tells its form.
+  if (!file) options.filename = filename ?? "";
+  data.set("options", JSON.stringify({ network: false, ...options, env: Object.fromEntries(env.map(variable)), rerun_of: rerunOf }));
+  return data;
 }
 
 let latest = 0;
 async function preview() {
   const turn = ++latest;
-  const typed = byId("f-package").value.trim();
-  const say = (...lines) => byId("preview").replaceChildren(...lines.map((textContent) => Object.assign(document.createElement("div"), { textContent })));
+  const text = upload ? "" : (byId("f-repro")?.value ?? "");
+  const asked = { watching, locks: betweenLocks(), sizes: isExample && !betweenLocks(), text };
+  const typed = asked.locks ? "" : byId("f-package").value.trim();
   try {
     if (typed) await listReleases(typed);
-    if (!file.files[0] && !byId("f-repro").value.trim()) return say();
-    const found = await call(`/api/v1/previews?watching=${watching}`, { body: body() });
+    if (!upload && !rerunOf && !text.trim()) return hidePreview();
+    const found = await call(`/api/v1/previews?watching=${watching}&sizes=${asked.sizes}`, { body: await body() });
     if (turn !== latest) return;
     showError(form, null);
-    byId("f-package").placeholder = found.package;
-    const range = found.good ? `${found.releases} releases, from ${found.good} to ${found.bad}` : `up to ${found.releases} releases, back from ${found.bad}`;
-    say(watching ? `Watches ${found.package}.` : `${found.package}: ${range}.`, `Also installs: ${found.requirements.join(", ") || "nothing"}.`, ...found.notices);
-    await listReleases(typed || found.package);
+    showPreview(found, asked);
+    if (!asked.locks) await listReleases(typed || found.package);
   } catch (error) {
     if (turn !== latest) return;
-    say();
+    hidePreview();
     showError(form, error, { focus: false });
   }
 }
 
-function fileChanged() {
-  byId("f-repro").hidden = Boolean(file.files[0]);
-  byId("no-file").hidden = !file.files[0];
+function showEnds() {
+  for (const group of form.querySelectorAll("[data-ends]")) group.hidden = (group.dataset.ends === "locks") !== betweenLocks();
 }
 
-form.addEventListener("change", () => (fileChanged(), preview()));
-byId("f-repro").addEventListener("paste", () => setTimeout(preview));
-byId("no-file").addEventListener("click", () => ((file.value = ""), fileChanged(), preview()));
+// `chosen` is a promise of a file and the words for it, or null for the text.
+function choose(chosen) {
+  const mine = (upload = chosen && chosen.then(({ file, words }) => (upload === mine && (byId("chosen").textContent = words), file)));
+  upload?.catch(() => byId("chosen").replaceChildren());
+  isExample = false;
+  byId("chosen").textContent = "Reading…";
+  byId("chosen").hidden = byId("no-file").hidden = !chosen;
+  byId("text").hidden = byId("f-filename").disabled = Boolean(chosen);
+  byId("script-path")?.toggleAttribute("hidden", Boolean(chosen));
+  // So that the same file can be chosen again once it is mended.
+  byId("file").value = byId("folder").value = "";
+}
+
+const chooseFile = (file) => choose(Promise.resolve({ file, words: `The file ${file.name}.` }));
+
+byId("file").addEventListener("change", ({ target }) => target.files[0] && chooseFile(target.files[0]));
+byId("folder").addEventListener("change", ({ target }) => target.files[0] && choose(packFolder([...target.files], JSON.parse(target.dataset.rules))));
+byId("no-file").addEventListener("click", () => (choose(null), preview()));
+byId("f-repro")?.addEventListener("paste", () => setTimeout(preview));
+form.addEventListener("change", () => (showEnds(), preview()));
+
+for (const button of document.querySelectorAll("[data-example]")) {
+  button.addEventListener("click", () => {
+    form.reset();
+    choose(null);
+    for (const [name, value] of Object.entries(JSON.parse(button.dataset.example))) byId(`f-${name}`).value = value;
+    isExample = true;
+    showEnds();
+    preview();
+  });
+}
+
 document.addEventListener("dragover", (event) => (event.preventDefault(), byId("drop").classList.add("dropping")));
 document.addEventListener("dragleave", () => byId("drop").classList.remove("dropping"));
 document.addEventListener("drop", (event) => {
   byId("drop").classList.remove("dropping");
-  if (!event.dataTransfer.files.length) return;
+  if (!event.dataTransfer.files.length || event.target.matches("[data-lock]")) return;
   event.preventDefault();
-  file.files = event.dataTransfer.files;
-  fileChanged();
+  if (event.dataTransfer.files.length > 1 || event.dataTransfer.items[0].webkitGetAsEntry()?.isDirectory) {
+    return showError(form, problem("repro", "Only one file can be dropped. Use “Choose a project folder”."));
+  }
+  chooseFile(event.dataTransfer.files[0]);
   preview();
 });
 
 onSubmit(form, async () => {
   latest++;
-  const made = await call(watching ? "/api/v1/watches" : "/api/v1/bisections", { body: body() });
+  const made = await call(watching ? "/api/v1/watches" : "/api/v1/bisections", { body: await body() });
   return watching ? "/watches" : `/bisections/${made.id}`;
 });
+
+showEnds();
+if (rerunOf) preview();
+// A message's link names the field that it is about.
+if (location.hash.startsWith("#f-")) reveal(byId(location.hash.slice(1)));

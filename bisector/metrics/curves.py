@@ -212,4 +212,7 @@ class Curves:
 def thinned(points: Points, most: int) -> Points:
     if len(points) <= most:
         return points
-    return [points[round(n * (len(points) - 1) / (most - 1))] for n in range(most)]
+    kept = {round(n * (len(points) - 1) / (most - 1)) for n in range(most)}
+    # A chart must not lose the place where a curve broke.
+    kept |= set(itertools.islice((n for n, (_, value) in enumerate(points) if not math.isfinite(value)), 1))
+    return [points[n] for n in sorted(kept)]

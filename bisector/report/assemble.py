@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from sqlmodel import Session, select
+from sqlmodel import Session, col, select
 
 from bisector import codec
 from bisector.metrics.names import better_by_name, is_cost
 from bisector.placement import why_waiting
 from bisector.report import commit_words, reproduce
+from bisector.report.advice import advice_in
 from bisector.report.output_diff import output_diff
 from bisector.report.release_table import release_table
 from bisector.report.schemas import (
@@ -26,6 +27,7 @@ from bisector.report.schemas import (
     TrialDetail,
     TrialSummary,
 )
+from bisector.report.trial_labels import Labels
 from bisector.spec import BAD_LOCK, Spec
 from bisector.states import ACTIVE, PENDING, BisectionState, TrialState
 from bisector.store import advance, nodes, results
@@ -85,6 +87,7 @@ def summary(session: Session, row: BisectionRow) -> Bisection:
         changes=list(verdict.changes if verdict else ()),
         findings=list(verdict.findings if verdict else ()),
         safe_lock=verdict.safe_lock if verdict else None,
+        advice=advice_in(message),
         fault=verdict.fault if verdict else None,
         created=moment(row.created),
         finished=None if row.finished is None else moment(row.finished),
@@ -124,10 +127,19 @@ def _progress(session: Session, row: BisectionRow, progress: Progress) -> str:
     return f"Searching: {len(likely)} candidates left, from {likely[0]} to {likely[-1]}."
 
 
-def trial_summary(entry: Entry, figures: dict[int, list[str]]) -> TrialSummary:
+def _labels(row: BisectionRow, entries: Sequence[Entry]) -> Labels:
+    explanation = advance.explanation_of(row)
+    culprit = explanation.culprit.package if explanation and explanation.culprit else row.package
+    return Labels.of((entry.observation for entry in entries if entry.observation), culprit)
+
+
+def trial_summary(entry: Entry, figures: dict[int, list[str]], labels: Labels) -> TrialSummary:
     row, trial, run = entry.row, entry.request, entry.observation
     assert isinstance(trial, Trial) and row.id is not None
+    kind, label = labels.describe(trial, run.recipe if run else None)
     shown = TrialSummary(
+        kind=kind,
+        label=label,
         id=row.id,
         release=trial.release,
         seed=trial.seed,
@@ -148,8 +160,12 @@ def trial_summary(entry: Entry, figures: dict[int, list[str]]) -> TrialSummary:
 
 
 def trials(session: Session, row: BisectionRow) -> list[TrialSummary]:
-    figures = results.figure_names(session, row.id)
-    return [trial_summary(entry, figures) for entry in results.entries(session, row.id) if entry.row.kind == "run"]
+    return trial_summaries(session, row, results.entries(session, row.id))
+
+
+def trial_summaries(session: Session, row: BisectionRow, entries: Sequence[Entry]) -> list[TrialSummary]:
+    figures, labels = results.figure_names(session, row.id), _labels(row, entries)
+    return [trial_summary(entry, figures, labels) for entry in entries if entry.row.kind == "run"]
 
 
 def trial_detail(session: Session, row: BisectionRow, trial_id: int) -> TrialDetail:
@@ -158,22 +174,38 @@ def trial_detail(session: Session, row: BisectionRow, trial_id: int) -> TrialDet
     # A mixture of two releases has no lock that would rebuild it.
     recipe = None if run.trial.overlay else run.recipe
     command = codec.decode(list[str], row.command)
+    labels = _labels(row, results.entries(session, row.id))
     return TrialDetail(
-        **vars(trial_summary(Entry(trial, run.trial, run), results.figure_names(session, row.id))),
+        **vars(trial_summary(Entry(trial, run.trial, run), results.figure_names(session, row.id), labels)),
         lock=recipe and reproduce.lock_text(recipe),
         commands=recipe and reproduce.commands(advance.spec_of(row), command, run.trial, recipe),
     )
 
 
-def _activity(trial: TrialRow, time: float) -> Activity:
-    doing, seconds = trial.activity or "waiting for a slot", round(time - (trial.started or trial.created), 1)
-    return Activity(bisection=trial.bisection_id, release=trial.release, node=trial.node, doing=doing, seconds=seconds)
+def _activity(trial: TrialRow, row: BisectionRow, labels: Labels, time: float) -> Activity:
+    request = results.request_of(trial)
+    return Activity(
+        bisection=row.id,
+        release=trial.release,
+        node=trial.node,
+        doing=trial.activity or "waiting for a slot",
+        seconds=round(time - (trial.started or trial.created), 1),
+        package=row.package,
+        name=row.name,
+        label=labels.describe(request)[1] if isinstance(request, Trial) else "",
+    )
 
 
 def workers(session: Session) -> list[NodeStatus]:
-    time, running = now(session), session.exec(select(TrialRow).where(TrialRow.state == TrialState.RUNNING)).all()
+    query = select(TrialRow, BisectionRow).join(BisectionRow).where(col(TrialRow.state) == TrialState.RUNNING)
+    time, running = now(session), []
+    for trial, row in session.exec(query).all():
+        # Only a trial with a recipe of its own needs the others, to say how it differs from them.
+        request = results.request_of(trial)
+        others = results.entries(session, row.id) if isinstance(request, Trial) and request.recipe else []
+        running.append(_activity(trial, row, _labels(row, others), time))
     return [
-        NodeStatus(node=node, running=[_activity(trial, time) for trial in running if trial.node == node.name])
+        NodeStatus(node=node, running=[activity for activity in running if activity.node == node.name])
         for node in nodes.alive(session)
     ]
 
@@ -196,7 +228,8 @@ def report(session: Session, row: BisectionRow, metric: str | None = None, *, wi
     valued = shown if metric or not spec.measures_cost else progress.metric
     releases = release_table(spec, advance.releases_of(row), head, progress, of_each, busy, valued)
     status = {release.version: release.status for release in releases}
-    sides = _sides(session, row, spec, head, progress, by_release)
+    labels = _labels(row, entries)
+    sides = _sides(session, row, spec, head, progress, by_release, labels)
     of_trial = {entry.row.id: run for group in by_release.values() for entry, run in group}
     old, new = (
         ({**dict(pin.split("==") for pin in s.pins), "python": s.trial.python} for s in sides)
@@ -218,7 +251,7 @@ def report(session: Session, row: BisectionRow, metric: str | None = None, *, wi
         )
         | {"env": dict.fromkeys(spec.env, "...")},
         releases=releases,
-        activities=[_activity(entry.row, time) for entry in entries if entry.row.state in PENDING],
+        activities=[_activity(entry.row, row, labels, time) for entry in entries if entry.row.state in PENDING],
         seconds_left=_seconds_left(row, progress, runs),
         sides=sides,
         differing_pins=[
@@ -249,6 +282,7 @@ def _sides(
     head: Bisection,
     progress: Progress,
     by_release: defaultdict[str, list[tuple[Entry, Observation]]],
+    labels: Labels,
 ) -> list[Neighbour]:
     roles: tuple[Role, Role] = ("bad", "good") if spec.finds_fix else ("good", "bad")
     ends = (head.bad, head.good) if spec.finds_fix else (head.good, head.bad)
@@ -269,7 +303,7 @@ def _sides(
                     release=release,
                     role=role,
                     detail=progress.marks[release].detail if release in progress.marks else "",
-                    trial=trial_summary(entry, figures),
+                    trial=trial_summary(entry, figures, labels),
                     pins=list(run.recipe.pins),
                     repairs=list(run.recipe.repairs),
                     commands=reproduce.commands(spec, codec.decode(list[str], row.command), run.trial, run.recipe),

@@ -10,7 +10,20 @@ from bisector.report.markdown import to_markdown
 from bisector.store import repros
 from bisector.store.tables import BisectionRow
 
-_COLUMNS = ("id", "release", "seed", "repetition", "purpose", "status", "failure", "seconds", "memory", "python")
+_COLUMNS = (
+    "id",
+    "release",
+    "seed",
+    "repetition",
+    "purpose",
+    "status",
+    "failure",
+    "seconds",
+    "memory",
+    "python",
+    "kind",
+    "label",
+)
 
 
 def markdown(session: Session, row: BisectionRow) -> str:

@@ -4,12 +4,14 @@ import math
 import shlex
 
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from bisector.index import Index, first_upload
 from bisector.intake import Question
 from bisector.report.schemas import Preview
 from bisector.repro import source
 from bisector.repro.bundle import Repro
+from bisector.repro.imports import find_imports, package_of
 
 _MOST_CODE = 20_000
 _PAGE_SECONDS = 600
@@ -27,7 +29,18 @@ def preview(question: Question) -> Preview:
         command=command_line(question.repro),
         code=code_of(question.repro),
         dependencies=spec.dependencies,
+        name=question.repro.name,
+        unknown_imports=_unknown_imports(question),
     )
+
+
+def _unknown_imports(question: Question) -> list[str]:
+    """Modules that no known package provides, and that no requirement or pin is named after."""
+    spec = question.spec
+    named = {spec.package, *(Requirement(line).name for line in spec.requirements)}
+    named |= {pin.name for lock in spec.locks or () for pin in lock.pins}
+    tops = {module.partition(".")[0] for module in find_imports(question.repro).required if not package_of(module)}
+    return sorted(top for top in tops if canonicalize_name(top) not in named)
 
 
 def command_line(repro: Repro) -> str:

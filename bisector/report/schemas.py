@@ -8,10 +8,13 @@ from pydantic import BaseModel, BeforeValidator, PlainSerializer
 from bisector.commits import is_git_end
 from bisector.placement import Node
 from bisector.report import commit_words
+from bisector.report.advice import Advice
+from bisector.spec import BAD_LOCK
 from bisector.verdict import Change, Culprit, Finding, Outcome, Since
 
 T = TypeVar("T")
 Role = Literal["good", "bad"]
+TrialKind = Literal["release", "patched", "commit", "mixture", "later_release"]
 
 
 def _spelled(value: float) -> float | str:
@@ -54,6 +57,7 @@ class Bisection(BaseModel):
     findings: list[Finding] = []
     since: Since | None = None
     safe_lock: str | None = None
+    advice: list[Advice] = []
     fault: Literal["input", "machine"] | None
     created: datetime
     finished: datetime | None
@@ -61,6 +65,18 @@ class Bisection(BaseModel):
     @property
     def is_over(self) -> bool:
         return self.state in ("done", "cancelled")
+
+    @property
+    def is_between_locks(self) -> bool:
+        return self.bad == BAD_LOCK
+
+    @property
+    def awaits_a_fix(self) -> bool:
+        """Whether a watch could tell of one. A watch follows the releases of one package."""
+        if self.since and self.since.status == "fixed" and not is_git_end(self.since.at):
+            return False
+        is_of_releases = not (self.is_between_locks or is_git_end(self.bad) or is_git_end(self.before))
+        return self.before is not None and self.direction == "regression" and is_of_releases
 
     @property
     def commit_links(self) -> list[tuple[str, str]]:
@@ -75,6 +91,8 @@ class Bisection(BaseModel):
 
 
 class TrialSummary(BaseModel):
+    """`label` says what ran. Unless `kind` is "release", `release` is only the one that the trial helps to explain."""
+
     id: int
     release: str
     seed: int
@@ -93,6 +111,8 @@ class TrialSummary(BaseModel):
     reused: bool = False
     figures: list[str] = []
     commit: str | None = None
+    kind: TrialKind = "release"
+    label: str = ""
 
 
 class ReleaseSummary(BaseModel):
@@ -118,6 +138,9 @@ class Activity(BaseModel):
     node: str | None
     doing: str
     seconds: float
+    package: str = ""
+    name: str = ""
+    label: str = ""
 
 
 class Neighbour(BaseModel):
@@ -182,6 +205,8 @@ class Preview(BaseModel):
     code: str = ""
     dependencies: str = "dated"
     download_bytes: int | None = None
+    name: str = ""
+    unknown_imports: list[str] = []
 
 
 CheckStatus = Literal[

@@ -149,8 +149,12 @@ def from_project(name: str, files: Mapping[str, bytes], options: Options) -> Rep
             requirements=found + notebook.requirements,
             notices=notices + notebook.notices,
         )
-    repro = commands.with_command(repro, chosen, described)
-    inline = declared.inline(source.decode_python(files[repro.entry], repro.entry) if repro.entry else "")
+    return with_inline_metadata(commands.with_command(repro, chosen, described), options, described)
+
+
+def with_inline_metadata(repro: Repro, options: Options, described: Project) -> Repro:
+    """A project with what its script declares, once that script is known to compile."""
+    inline = declared.inline(source.decode_python(repro.files[repro.entry], repro.entry) if repro.entry else "")
     _check_syntax(repro, options, inline.requires_python or described.requires_python)
     found, notices = declared.parse(inline.dependencies)
     return replace(repro, requirements=repro.requirements + found, notices=repro.notices + notices)

@@ -5,6 +5,7 @@ import secrets
 from dataclasses import dataclass
 
 from sqlmodel import Session, col, delete, func, or_, select, update
+from sqlmodel.sql.expression import SelectOfScalar
 
 from bisector import codec
 from bisector.errors import InputError, NotFoundError
@@ -104,10 +105,7 @@ def _in_any_case(word: str) -> str:
     return "".join(f"(?:{'|'.join(map(re.escape, each))})" for each in forms)
 
 
-def page(
-    session: Session, filters: Filters, limit: int, after: str | None = None
-) -> tuple[list[BisectionRow], str | None]:
-    """Newest first, and the cursor of the next page."""
+def _matching(filters: Filters) -> SelectOfScalar[BisectionRow]:
     query = select(BisectionRow).where(~col(BisectionRow.hidden))
     for name in ("state", "outcome", "package"):
         if value := getattr(filters, name):
@@ -121,17 +119,42 @@ def page(
         for column, key in ((BisectionRow.spec, "good"), (BisectionRow.spec, "bad"), (BisectionRow.verdict, "first")):
             matches.append(col(column).contains(f'"{key}":"{word}', autoescape=True))
         query = query.where(or_(*matches))
+    return query
+
+
+def _cursor(row: BisectionRow) -> str:
+    return f"{row.created!r}_{row.id}"
+
+
+def _place(cursor: str) -> tuple[float, str]:
+    stamp, _, last = cursor.partition("_")
+    try:
+        return float(stamp), last
+    except ValueError:
+        raise InputError("`after` must be the `next` of an earlier page.", "after") from None
+
+
+def page(
+    session: Session, filters: Filters, limit: int, after: str | None = None
+) -> tuple[list[BisectionRow], str | None]:
+    """Newest first, and the cursor of the next page."""
+    query = _matching(filters)
     if after:
-        stamp, _, last = after.partition("_")
-        try:
-            created = float(stamp)
-        except ValueError:
-            raise InputError("`after` must be the `next` of an earlier page.", "after") from None
+        created, last = _place(after)
         earlier = or_(BisectionRow.created < created, BisectionRow.id < last)
         query = query.where(BisectionRow.created <= created, earlier)
     order = col(BisectionRow.created).desc(), col(BisectionRow.id).desc()
     rows = list(session.exec(query.order_by(*order).limit(limit + 1)))
-    return rows[:limit], f"{rows[limit - 1].created!r}_{rows[limit - 1].id}" if len(rows) > limit else None
+    return rows[:limit], _cursor(rows[limit - 1]) if len(rows) > limit else None
+
+
+def previous_page(session: Session, filters: Filters, limit: int, after: str) -> str:
+    """The cursor of the page before the one at `after`. That of the first page is empty."""
+    created, last = _place(after)
+    later = BisectionRow.created >= created, or_(BisectionRow.created > created, BisectionRow.id >= last)
+    query = _matching(filters).where(*later).order_by(col(BisectionRow.created), col(BisectionRow.id))
+    row = session.exec(query.offset(limit).limit(1)).first()
+    return _cursor(row) if row else ""
 
 
 def active_count(session: Session, owner: str) -> int:

@@ -1,52 +1,32 @@
-"""The dashboard in real Chromium."""
+"""Getting about: from a submission to a verdict, lists, logins, and a server that fails."""
 
+import json
+import os
 import re
+import subprocess
 
-import pytest
 from playwright.sync_api import expect
 
+from bisector.store import tokens
+from bisector.store.database import Database
 from tests.conftest import CRASH, TRAINING
-from tests.rig.browser import chromium
-from tests.rig.fleet import TOKEN, Fleet
+from tests.rig.fleet import TOKEN
 from tests.rig.loopback import until
 
-expect.set_options(timeout=90_000)
 
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def fleet(machine, tmp_path):
-    with Fleet(tmp_path, **machine.values) as fleet:
-        fleet.serve()
-        yield fleet
-
-
-@pytest.fixture
-def page(browser, fleet):
-    """Logged in. Chromium logs each refusal as an error, so a test names the statuses that it expects."""
-    with browser.new_context(base_url=fleet.url, permissions=["clipboard-read", "clipboard-write"]) as context:
-        page, errors, addresses = context.new_page(), [], []
-        page.refusals = []
-        page.on("console", lambda message: message.type == "error" and errors.append(message.text))
-        page.on("pageerror", lambda error: errors.append(str(error)))
-        page.on("request", lambda request: addresses.append(request.url))
-        page.goto(f"/login#token={TOKEN}")
-        page.wait_for_url("/")
-        yield page
-    assert [error for error in errors if not any(f"status of {status}" in error for status in page.refusals)] == []
-    assert all(address.startswith((fleet.url, "file:")) for address in addresses)
+def cancelled(fleet, **options):
+    bisection = fleet.submit(CRASH, **options)
+    fleet.http.post(f"/api/v1/bisections/{bisection}/cancel").raise_for_status()
+    return bisection
 
 
 def test_submit_watch_the_verdict_arrive_and_open_a_log(page, tmp_path):
     page.refusals = [422]
     page.get_by_label("Package").fill("toy")
     page.get_by_label("Good release").fill("1.1.7")
-    page.get_by_label("Repro file").set_input_files({"name": "train.py", "mimeType": "", "buffer": TRAINING.encode()})
+    page.get_by_label("Choose a file").set_input_files(
+        {"name": "train.py", "mimeType": "", "buffer": TRAINING.encode()}
+    )
     page.get_by_role("button", name="Start the bisection").click()
     expect(page.locator("#e-good")).to_contain_text("Nearest: 1.1.1")
     expect(page.locator("#releases option").first).to_have_text(re.compile(r"\d{4}-\d\d-\d\d"))
@@ -91,7 +71,7 @@ def test_cancel_rerun_and_search(page, fleet):
     expect(page.locator("#activity")).to_contain_text("1.0.0: running")
     page.get_by_role("button", name="Cancel").click()
     expect(page.locator("h1")).to_have_text("Cancelled before a verdict.")
-    page.get_by_role("button", name="Rerun with changes").click()
+    page.get_by_role("link", name="Rerun with changes").click()
     page.get_by_label("Good release").fill("1.2.0")
     page.keyboard.press("Enter")
     expect(page.locator("h1")).to_contain_text("1.2.1 is the first bad release")
@@ -122,12 +102,15 @@ def test_every_page_fits_a_phone_and_logging_out_locks_them(page, fleet):
         "/docs",
         "/bisections/0",
         f"/bisections/{bisection}",
+        f"/bisections/{bisection}/rerun",
         "/workers",
     ):
         page.goto(path)
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
     page.get_by_role("button", name="Log out").click()
     page.wait_for_url("/login")
+    page.go_back()
+    expect(page.locator("h1")).to_have_text("Log in")
     page.goto("/workers")
     for token, heading in (("wrong", "Log in"), (TOKEN, "Workers")):
         page.get_by_label("Token").fill(token)
@@ -158,7 +141,7 @@ def test_a_watch_has_a_page_where_it_is_edited_and_a_change_accepted(page, fleet
 def test_a_page_claims_nothing_that_did_not_happen(page, fleet):
     page.refusals = [401, 422, 503]
     page.get_by_role("button", name="Start the bisection").click()
-    expect(page.locator("#e-repro")).to_contain_text("Send the repro")
+    expect(page.locator("#e-repro")).to_contain_text("Paste a script")
     page.get_by_label("Good release").fill("1.2.0")
     page.locator("#f-repro").fill("import toy, time\ntime.sleep(600)")
     page.get_by_label("Package").fill("toy")
@@ -177,3 +160,81 @@ def test_a_page_claims_nothing_that_did_not_happen(page, fleet):
     page.get_by_label("Token").fill(TOKEN)
     page.keyboard.press("Enter")
     expect(page.get_by_role("searchbox")).to_have_value("toy")
+
+
+def test_a_copy_that_fails_says_why(page, fleet):
+    page.refusals = [401, 503]
+    page.goto(f"/bisections/{cancelled(fleet)}")
+    page.evaluate("navigator.clipboard.writeText('mine')")
+    page.route("**/report.md", lambda route: route.fulfill(status=503, json={"detail": "The server is busy."}))
+    page.get_by_role("button", name="Copy the Markdown report").click()
+    expect(page.get_by_role("status")).to_have_text("The server is busy.")
+    page.unroute_all()
+    page.context.clear_cookies()
+    page.get_by_role("button", name="Copy the Markdown report").click()
+    expect(page.locator("h1")).to_have_text("Log in")
+    assert page.evaluate("navigator.clipboard.readText()") == "mine"
+
+
+def test_nobody_is_offered_what_their_scope_refuses(page, fleet, machine):
+    bisection = fleet.submit("import time\ntime.sleep(600)", filename="slow.py", network=True)
+    page.goto("/workers")
+    expect(page.locator("#workers li").first).to_contain_text(re.compile(r"slow\.py, toy 1\.\d\.\d: "))
+    offered = {}
+    for scope in ("read", "submit", "admin"):
+        with Database(machine.settings).transaction() as session:
+            token = tokens.create(session, scope, [scope])
+        page.goto(f"/login?as={scope}#token={token}")
+        page.wait_for_url("/")
+        assert page.get_by_role("link", name="New bisection").count() == (scope != "read")
+        page.goto(f"/bisections/{bisection}")
+        offered[scope] = page.locator("#actions > :is(button, .button)").all_text_contents()[:-1]
+        if scope != "read":
+            page.get_by_role("link", name="Rerun with changes").click()
+            expect(page.locator("#preview")).to_be_visible()
+            assert page.get_by_label("Allow the network").count() == (scope == "admin")
+    assert offered == {"read": [], "submit": ["Rerun with changes"], "admin": ["Cancel", "Rerun with changes"]}
+
+
+def test_paging_goes_both_ways_and_keeps_the_search(page, fleet):
+    made = [cancelled(fleet, filename=f"Übung{number}.py") for number in range(52)][::-1]
+    cancelled(fleet)
+    page.goto("/?q=übung")
+    for link, start in (("Older", 25), ("Older", 50), ("Newer", 25), ("Newer", 0)):
+        page.get_by_role("link", name=link).click()
+        expect(page.locator("#items li").first).to_contain_text(made[start])
+        expect(page.locator("#items li")).to_have_count(len(made[start : start + 25]))
+    expect(page.get_by_role("link", name="Newer")).to_have_count(0)
+
+
+def test_each_curl_example_reaches_its_route(page, fleet, index, tmp_path):
+    index.publish_toy("torchinfo", ["1.4.0", "1.7.1"])
+    (tmp_path / "train.py").write_text(
+        "import torchinfo\nopen('a.png', 'wb').write(b'\\x89PNG')\nassert not torchinfo.N"
+    )
+    page.goto("/docs")
+    commands = page.locator(".route pre").all_text_contents()
+    assert len(commands) == sum(map(len, fleet.http.get("/openapi.json").json()["paths"].values()))
+    variables = {"PATH": os.environ["PATH"], "BISECTOR_TOKEN": TOKEN, "BISECTOR_GITHUB_SECRET": "secret"}
+
+    def run(command):
+        done = subprocess.run(
+            f"{command} -s -w '\\n%{{http_code}}'", shell=True, env=variables, cwd=tmp_path, capture_output=True
+        )
+        return done.stdout.decode(errors="replace").rsplit("\n", 1)
+
+    def created(route):
+        return json.loads(
+            run(next(command for command in commands if f'POST "{fleet.url}/api/v1/{route}"' in command))[0]
+        )["id"]
+
+    bisection = fleet.finished(created("bisections"))["id"]
+    variables |= {"bisection_id": bisection, "watch_id": created("watches"), "package": "torchinfo", "kind": "md"}
+    variables |= {"trial_id": str(fleet.items(f"bisections/{bisection}/trials")[0]["id"]), "number": "0"}
+    variables |= {"release": "9", "notification_id": "none"}
+    answers = {command: run(command) for command in sorted(commands, key=lambda command: "DELETE" in command)}
+    # There is no safe lock, and nothing has failed that could be tried again.
+    refused = {command: body for command, (body, status) in answers.items() if not status.startswith("2")}
+    assert all(
+        re.search("safe-lock|retry", command) and "Not Found" not in body for command, body in refused.items()
+    ), refused

@@ -1,0 +1,76 @@
+"""All that the page of a bisection shows."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlmodel import Session
+
+from api.pages.excerpts import excerpt
+from api.pages.plots import Plot, plot
+from bisector.report import assemble, formatting
+from bisector.report.commit_table import commit_table
+from bisector.report.evidence import Evidence, evidence
+from bisector.report.schemas import Bisection, Report
+from bisector.spec import BAD_LOCK, GOOD_LOCK
+from bisector.store import results
+from bisector.store.tables import BisectionRow
+from bisector.trial import Observation
+from bisector.verdict import Finding
+
+_LOG_TAIL = 4000
+_MOST_WITH_EVIDENCE = 12
+
+
+@dataclass(frozen=True)
+class ShownFinding:
+    number: int
+    finding: Finding
+    evidence: Evidence | None = None
+    plot: Plot | None = None
+
+
+def _findings(head: Bisection, entries: Sequence[results.Entry]) -> list[ShownFinding]:
+    by_release: defaultdict[str, list[Observation]] = defaultdict(list)
+    for entry in entries:
+        if (run := entry.observation) and not run.trial.follows_the_verdict:
+            by_release[run.trial.release].append(run)
+    shown = []
+    for number, finding in enumerate(head.findings, 1):
+        # The two locks show all of their causes at once.
+        if number > (1 if head.is_between_locks else _MOST_WITH_EVIDENCE):
+            shown.append(ShownFinding(number, finding))
+            continue
+        sides = (GOOD_LOCK, BAD_LOCK) if head.is_between_locks else (finding.before, finding.first)
+        found = evidence(finding, sides, by_release)
+        shown.append(ShownFinding(number, finding, found, plot(found)))
+    return shown
+
+
+def chart_data(report: Report) -> dict[str, Any]:
+    fields: Any = {"curve_metric": True, "curves": True, "releases": {"__all__": {"version", "status", "values"}}}
+    return report.model_dump(mode="json", include=fields)
+
+
+def page_values(session: Session, row: BisectionRow, metric: str | None) -> dict[str, Any]:
+    report, entries = assemble.report(session, row, metric), results.entries(session, row.id)
+    head = report.bisection
+    trials = {side.release: results.finished_trial(session, row.id, side.trial.id) for side in report.sides}
+    return {
+        "report": report,
+        "b": head,
+        "findings": _findings(head, entries),
+        "most_with_evidence": _MOST_WITH_EVIDENCE,
+        "commits": commit_table(entries, head),
+        "safe_pins": dict(line.split("==", 1) for line in (head.safe_lock or "").splitlines()),
+        "trials": assemble.trial_summaries(session, row, entries),
+        "logs": {
+            release: formatting.readable_log(results.log(session, trial)[-8 * _LOG_TAIL :])[-_LOG_TAIL:]
+            for release, trial in trials.items()
+        },
+        "charts": {report.curve_metric or "": chart_data(report)},
+        "pictures": None,
+        "uncharted": [],
+        "repro": excerpt(session, row.repro_digest),
+    }

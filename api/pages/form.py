@@ -1,0 +1,84 @@
+"""What the form for a bisection or a watch starts out with."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from packaging.requirements import Requirement
+from sqlmodel import Session
+
+from api.pages import excerpts
+from api.pages.templating import ROOT
+from api.reruns import stored_options
+from bisector import admission
+from bisector.report import assemble
+from bisector.repro import archive, bundle
+from bisector.repro.imports import PACKAGES
+from bisector.settings import Settings
+from bisector.spec import Spec
+from bisector.store import advance
+from bisector.store.tables import BisectionRow
+
+_EXAMPLES = (
+    ("gan", "A GAN stops converging", {"package": "pytorch-lightning", "good": "1.0.4", "bad": "1.2.10"}),
+    ("two_optimizers", "Two optimizers start to raise", {"package": "torch", "good": "1.4.0", "bad": "1.7.1"}),
+    (
+        "kmeans",
+        "Same seed, new clusters",
+        {"package": "scikit-learn", "good": "1.1.3", "bad": "1.5.2", "judge": "change"},
+    ),
+)
+# What a link from a message may fill in.
+_PROPOSED = ("judge", "dependencies", "device", "bad_if")
+
+
+def blank(session: Session, settings: Settings) -> dict[str, Any]:
+    examples = [
+        (title, asked | {"filename": f"{name}.py", "repro": (ROOT / "examples" / f"{name}.txt").read_text()})
+        for name, title, asked in _EXAMPLES
+    ]
+    return {
+        "packages": sorted(set(PACKAGES.values())),
+        "examples": examples,
+        "destinations": list(settings.destinations),
+        "data_sets": admission.data_sets(session, settings),
+        "folder_rules": {
+            "leftOut": sorted(archive._LEFT_OUT),
+            "fileBytes": bundle.MAX_FILE_BYTES,
+            "totalBytes": bundle.MAX_TOTAL_BYTES,
+            "files": bundle.MAX_FILES,
+        },
+        "earlier": None,
+        "between_locks": False,
+        "values": {},
+    }
+
+
+def filled(session: Session, row: BisectionRow, query: Mapping[str, str]) -> dict[str, Any]:
+    """Variables and locks may hold secrets, so their text stays on the server."""
+    spec = advance.spec_of(row)
+    values = {name: value for name, value in stored_options(spec).items() if not name.endswith("_lock")}
+    values |= {"filename": row.name, "env": list(spec.env), "gpus": spec.gpus if spec.gpus > 1 else None}
+    proposed = {name: query[name] for name in _PROPOSED if name in query}
+    # A pattern judges a run by itself.
+    if "bad_if" in proposed:
+        values |= {"judge": None, "metric": None}
+    for_the_fix = _for_the_fix(session, row, spec) if "fix" in query else {}
+    return {
+        "earlier": row,
+        "repro": excerpts.excerpt(session, row.repro_digest),
+        "most_editable": excerpts.MOST_CHARACTERS,
+        "between_locks": bool(spec.locks) and not for_the_fix,
+        "values": values | proposed | for_the_fix,
+    }
+
+
+def _for_the_fix(session: Session, row: BisectionRow, spec: Spec) -> dict[str, Any]:
+    found = assemble.summary(session, row)
+    if found.since is None or found.since.status != "fixed":
+        return {}
+    package = found.culprit.package if found.culprit else spec.package
+    values: dict[str, Any] = {"package": package, "good": found.since.at, "bad": found.since.last_bad}
+    if package != spec.package:
+        others = [line for line in spec.requirements if Requirement(line).name != package]
+        values |= {"repository": None, "with": others if spec.locks else [*others, spec.package]}
+    return values

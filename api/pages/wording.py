@@ -1,0 +1,92 @@
+"""Messages in the page's own words: where the terminal names a flag, the page names a field of its form."""
+
+from urllib.parse import urlencode
+
+from markupsafe import Markup
+from starlette.requests import Request
+
+from bisector.report.advice import Advice, split
+
+LABELS = {
+    "package": "Package",
+    "good": "Good release",
+    "bad": "Bad release",
+    "good_lock": "Good lock",
+    "bad_lock": "Bad lock",
+    "with": "More requirements",
+    "command": "Command",
+    "extra": "Extras of the project",
+    "block": "Blocks of a bug report",
+    "env": "Variables",
+    "data": "Data sets",
+    "python": "Python",
+    "dependencies": "Dependencies",
+    "judge": "Judge",
+    "metric": "Metric",
+    "better": "Better is",
+    "bad_if": "Bad if the output matches",
+    "good_if": "Good if the output matches",
+    "min_effect": "Least shift that counts",
+    "confidence": "Confidence",
+    "max_runs": "Most runs",
+    "explain_runs": "Most runs for the lines",
+    "commit_runs": "Most runs for the commit",
+    "audit": "Seconds for earlier releases",
+    "timeout": "Time-out of a run",
+    "memory": "Memory of a run",
+    "device": "Device",
+    "gpus": "GPUs a trial",
+    "repository": "GitHub repository",
+    "explain": "Find the lines at fault",
+    "all": "Run every release",
+    "build": "Build each commit",
+    "pre": "Include pre-releases",
+    "nightly": "Nightly builds of torch",
+    "shortcuts": "Allow short trials",
+    "fresh": "Reuse no trial",
+    "network": "Allow the network",
+}
+_COMMANDS = {
+    "against `bisector logs`": "against the logs",
+    "`bisector list` shows them": "The list of bisections shows them",
+    "`bisector watch list` shows them": "The list of watches shows them",
+}
+
+
+def _parts(message: str) -> list[str | Advice]:
+    for command, words in _COMMANDS.items():
+        message = message.replace(command, words)
+    parts = split(message)
+    # One passes a flag, but uses a field.
+    return [
+        f"{part.removesuffix('pass ')}use " if isinstance(part, str) and part.endswith(" pass ") else part
+        for part in parts[:-1]
+    ] + parts[-1:]
+
+
+def _field(advice: Advice) -> str:
+    return f"“{LABELS[advice.option]}: {advice.value}”" if advice.value else f"“{LABELS[advice.option]}”"
+
+
+def plain(message: str) -> str:
+    return "".join(part if isinstance(part, str) else _field(part) for part in _parts(message))
+
+
+def linked(message: str, form: str | None, may_use_network: bool) -> Markup:
+    """Each field is a link to itself on the page `form`, with the proposed value filled in."""
+
+    def shown(advice: Advice) -> str:
+        if advice.option == "network" and not may_use_network:
+            return f"{_field(advice)} (which needs a token with the network scope)"
+        if form is None:
+            return _field(advice)
+        query = f"?{urlencode({advice.option: advice.value})}" if advice.value else ""
+        link = Markup('<a class="advice" href="{}{}#f-{}">{}</a>')
+        return link.format(form, query, advice.option, _field(advice)[1:-1])
+
+    return Markup().join(part if isinstance(part, str) else shown(part) for part in _parts(message))
+
+
+def for_caller(request: Request, message: str) -> str:
+    """Of all that call the REST API, only the dashboard's scripts send this header."""
+    return plain(message) if "X-CSRF-Token" in request.headers else message

@@ -1,0 +1,55 @@
+"""Asking a stored question again, with changes."""
+
+from typing import Any
+
+from api.context import Service
+from bisector import admission, codec
+from bisector.errors import ForbiddenError, InputError
+from bisector.intake import Question
+from bisector.spec import Options, Spec, parse
+from bisector.store import bisections, repros
+from bisector.store.tables import BisectionRow, WatchRow
+from bisector.store.tokens import Caller
+
+
+def stored_options(spec: Spec) -> dict[str, Any]:
+    """By their names in the REST API, without those at their default."""
+    values = spec.model_dump(by_alias=True, include=set(Options.model_fields) - {"fresh"}, exclude_defaults=True)
+    if spec.locks:
+        return {name: value for name, value in values.items() if name not in ("package", "good", "bad", "dependencies")}
+    return values | {"dependencies": spec.dependencies}
+
+
+def changed_options(caller: Caller, row: BisectionRow | WatchRow, changes: dict[str, Any]) -> Options:
+    """None restores an option's default, and keeps a variable's value."""
+    spec = codec.decode(Spec, row.spec)
+    values = stored_options(spec) | ({"gpus": 0} if changes.get("device") == "cpu" else {}) | changes
+    variables = values.get("env") if "env" in changes else dict.fromkeys(spec.env)
+    if isinstance(variables, dict):
+        kept = {name: spec.env[name] for name, value in variables.items() if value is None and name in spec.env}
+        # They may be secrets, which another script or other requirements could print.
+        if kept and not caller.may_change(row.owner):
+            problem = f"Only the token that made this, or an admin, may keep the value of {min(kept)}. Give your own."
+            raise ForbiddenError(problem, "env")
+        values["env"] = variables | kept
+    return parse(Options, {name: value for name, value in values.items() if value is not None})
+
+
+def with_changes(
+    service: Service, caller: Caller, row: BisectionRow | WatchRow, changes: dict[str, Any], *, watching: bool
+) -> Question:
+    command = codec.decode(Spec, row.spec).command
+    if changes.get("command", command) != command:
+        raise InputError("The command is part of the repro. Submit the repro again to change it.", "command")
+    options = changed_options(caller, row, changes)
+    with service.db.transaction() as session:
+        repro = repros.load(session, row.repro_digest)
+    return admission.admit(repro, options, caller, service.db, service.index, watching=watching)
+
+
+def asked_again(
+    service: Service, caller: Caller, bisection_id: str, changes: dict[str, Any], *, watching: bool = False
+) -> Question:
+    with service.db.transaction() as session:
+        row = bisections.get(session, bisection_id)
+    return with_changes(service, caller, row, changes, watching=watching)

@@ -1,0 +1,45 @@
+"""A stored repro with its script or its command changed."""
+
+from dataclasses import replace
+
+from bisector.errors import InputError
+from bisector.repro import commands, forms, project, source
+from bisector.repro.bundle import Repro
+from bisector.repro.files import merged
+from bisector.spec import Options
+
+
+def script_path(repro: Repro) -> str | None:
+    """The file that a user would call the script. A command such as a bare `pytest` names none."""
+    if repro.entry is None and len(repro.files) == 1:
+        return next((path for path in repro.files if path.endswith(".py")), None)
+    return repro.entry
+
+
+def revised(repro: Repro, script: str | None, old_command: str | None, options: Options) -> Repro:
+    """With no `script`, the text stays. So do a project's other files."""
+    path = script_path(repro)
+    if script is not None:
+        if path is None:
+            raise InputError(
+                f"The command of {repro.name} names no script to replace. Send the whole project.", "repro"
+            )
+        script = source.decode(script.encode(errors="replace"), path)
+        if not script.strip():
+            raise InputError(f"{path} is empty.", "repro")
+        if script != source.decode_python(repro.files[path], path):
+            content = source.declaring_utf8(script).encode()
+            # A notebook's cells no longer start at the same lines.
+            repro = replace(repro, files=merged(repro.files, {path: content}), cells=())
+        else:
+            script = None
+    if script is None and options.command == old_command:
+        return repro
+    if path and len(repro.files) == 1 and "/" not in path:
+        return replace(forms.from_file(path, repro.files[path], options), name=repro.name)
+    if options.command != old_command:
+        command = options.command or ""
+        if not command or command.strip().endswith(".ipynb"):
+            return forms.from_project(repro.name, repro.files, options)
+        repro = commands.with_command(replace(repro, cells=()), command, project.read(repro.files))
+    return forms.with_inline_metadata(repro, options, project.read(repro.files))
