@@ -96,6 +96,10 @@ class Submission:
 
     def _revised(self, service: Service, row: BisectionRow, options: Options) -> Repro:
         source = self.source
+        if source.block:
+            raise InputError(
+                "Only the chosen blocks of a bug report are kept. Send it as a file to choose again.", "block"
+            )
         with service.db.transaction() as session:
             stored = repros.load(session, row.repro_digest)
         # Repros with the same files are stored once, under the name of the first.

@@ -2,14 +2,16 @@
 
 import random
 import statistics
+import sys
 import tempfile
 from collections.abc import Iterator
 
 from sqlmodel import delete
 
 from benchmarks.simulation import position, version
-from benchmarks.targets import Row
+from benchmarks.targets import Row, report
 from bisector import codec
+from bisector.job import Result
 from bisector.metrics.curves import Curve
 from bisector.settings import Settings
 from bisector.store import advance, results
@@ -41,11 +43,12 @@ def _store_trials(db: Database, bisection: str) -> None:
                 curve.add(1 + (position(trial.release) >= 60) + 400 / (100 + step) + noise.gauss(0, 0.1))
             recipe = Recipe("3.11", (f"toy=={trial.release}",))
             run = Observation(trial, "passed", series={"loss": curve.series()}, seconds=60, recipe=recipe)
-            saved = results.save(session, results.Result(run, {"loss": curve.points()}, b"loss=1.0\n" * 10_000), None)
+            result = Result(run, {"loss": curve.points()}, b"loss=1.0\n" * 10_000)
+            saved = results.save(session, results.pack(result), None)
             fields = {"kind": "run", "state": "done", "release": trial.release, "request": codec.encode(trial)}
             session.add(TrialRow(bisection_id=bisection, created=row.created, observation_id=saved, **fields))
         row.verdict = None
-        advance.advance(session, row)
+        advance.advance_locked(session, row)
         assert row.outcome == "found", row.verdict
 
 
@@ -70,3 +73,7 @@ def rows() -> Iterator[Row]:
     seconds, size = statistics.median(load[0] for load in loads) / 1000, loads[0][1] / 1e6
     work = "the page of 200 releases and 500 trials of 10,000 points"
     yield Row(work, f"{seconds:.2f} s, {size:.2f} MB uncompressed", "1 s, 1 MB", seconds < 1 and size < 1)
+
+
+if __name__ == "__main__":
+    sys.exit(report(rows()))

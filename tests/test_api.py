@@ -235,7 +235,18 @@ def test_a_rerun_changes_the_script_or_the_command_and_keeps_the_rest(machine):
     assert preview(command="other.py")["code"] == "import toy, unheard_of"
     assert "train.py has a syntax error" in preview(repro="(")["detail"]
     assert preview(repro=" ")["detail"] == "train.py is empty."
+    assert preview(block=[2])["field"] == "block"
     assert "There is no bisection" in preview(rerun_of="nothing")["detail"]
+
+
+def test_the_form_leaves_a_scripts_own_requirements_to_the_script(machine):
+    client, script = serving(machine), f'# /// script\n# dependencies = ["six<2"]\n# ///\n{CRASH}'
+    made = client.post(ROUTE, json=ASK | {"repro": script, "with": ["rich"]}).json()["id"]
+    assert (
+        re.search(r'id="f-with"[^>]*>(.*?)</textarea>', client.get(f"/bisections/{made}/rerun").text, re.S)[1] == "rich"
+    )
+    changes = {"rerun_of": made, "with": ["rich"], "repro": script.replace("six<2", "six>=2")}
+    assert client.post("/api/v1/previews", json=changes).json()["requirements"] == ["rich", "six>=2"]
 
 
 def test_only_its_owner_reruns_with_the_values_of_the_variables(client, db):

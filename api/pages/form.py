@@ -13,6 +13,7 @@ from bisector import admission
 from bisector.report import assemble
 from bisector.repro import archive, bundle
 from bisector.repro.imports import PACKAGES
+from bisector.repro.revision import declared_in
 from bisector.settings import Settings
 from bisector.spec import Spec
 from bisector.store import advance
@@ -58,6 +59,10 @@ def filled(session: Session, row: BisectionRow, query: Mapping[str, str]) -> dic
     spec = advance.spec_of(row)
     values = {name: value for name, value in stored_options(spec).items() if not name.endswith("_lock")}
     values |= {"filename": row.name, "env": list(spec.env), "gpus": spec.gpus if spec.gpus > 1 else None}
+    repro = excerpts.excerpt(session, row.repro_digest)
+    # As options, the script's own requirements would override what is changed in it.
+    own = declared_in(repro.script) if repro.is_editable else ()
+    values["with"] = [line for line in spec.requirements if line not in own]
     proposed = {name: query[name] for name in _PROPOSED if name in query}
     # A pattern judges a run by itself.
     if "bad_if" in proposed:
@@ -65,7 +70,7 @@ def filled(session: Session, row: BisectionRow, query: Mapping[str, str]) -> dic
     for_the_fix = _for_the_fix(session, row, spec) if "fix" in query else {}
     return {
         "earlier": row,
-        "repro": excerpts.excerpt(session, row.repro_digest),
+        "repro": repro,
         "most_editable": excerpts.MOST_CHARACTERS,
         "between_locks": bool(spec.locks) and not for_the_fix,
         "values": values | proposed | for_the_fix,

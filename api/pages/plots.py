@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from bisector.metrics.names import Better, better_by_name
 from bisector.report.evidence import Evidence
 from bisector.trial import Series, Shape
 
@@ -15,7 +16,7 @@ _LEVEL = "steps to reach "
 _CAPTIONS = {
     "final level": "The thick bars are each side's final level: the mean of a curve's last quarter.",
     "last step": "The thick bars mark each side's last step.",
-    "worst excursion": "The thick bars mark each side's worst excursion: the most that a curve lost of its progress.",
+    "worst excursion": "The thick bars mark the most progress that each side's curve loses, among the points drawn.",
     "roughness": "The thick lines mark the end of each side's curve, whose scatter is its roughness.",
     "area": "The shading is the area under each side's curve.",
 }
@@ -74,7 +75,7 @@ def plot(evidence: Evidence) -> Plot | None:
     lines = [Line(path(_points(shape)), side) for side, shape in drawn]
     caption = _CAPTIONS.get(evidence.measure, "")
     for side, its in enumerate(whole):
-        if mark := _mark(evidence.measure, its, min(finite), max(finite)):
+        if mark := _mark(evidence, its, min(finite), max(finite)):
             lines.append(Line(path(mark), side, "area" if evidence.measure == "area" else "mark"))
     if evidence.measure.startswith(_LEVEL):
         level = float(evidence.measure.removeprefix(_LEVEL))
@@ -114,12 +115,12 @@ def _sample(curves: Sequence[Series]) -> Sequence[Series]:
     return [ordered[round(n * (len(ordered) - 1) / (_MOST_RUNS - 1))] for n in range(_MOST_RUNS)]
 
 
-def _mark(measure: str, curves: Sequence[Series], lowest: float, highest: float) -> list[Point]:
+def _mark(evidence: Evidence, curves: Sequence[Series], lowest: float, highest: float) -> list[Point]:
     """On the side's middle run."""
     ended = sorted((series for series in curves if math.isfinite(series.tail)), key=lambda series: series.tail)
     if not ended or (shape := ended[len(ended) // 2].shape) is None:
         return []
-    first, last = shape.steps[0], shape.steps[-1]
+    measure, first, last = evidence.measure, shape.steps[0], shape.steps[-1]
     points = [point for point in _points(shape) if _is_drawable(point[1])]
     if measure == "final level":
         level = statistics.median(series.tail for series in ended)
@@ -131,12 +132,13 @@ def _mark(measure: str, curves: Sequence[Series], lowest: float, highest: float)
     if measure == "area":
         return [(first, lowest), *points, (last, lowest)]
     if measure == "worst excursion" and points:
-        return _excursion(points)
+        return _excursion(points, better_by_name(evidence.metric or ""))
     return []
 
 
-def _excursion(points: Sequence[Point]) -> list[Point]:
-    sign = 1 if points[-1][1] <= points[0][1] else -1
+def _excursion(points: Sequence[Point], better: Better | None) -> list[Point]:
+    descends = better == "lower" if better else points[-1][1] <= points[0][1]
+    sign = 1 if descends else -1
     best, worst, mark = points[0][1], 0.0, []
     for step, value in points:
         best = sign * min(sign * best, sign * value)

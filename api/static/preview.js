@@ -3,7 +3,7 @@
 import { call } from "./client.js";
 
 const byId = (id) => document.getElementById(id);
-const size = (bytes) => (bytes >= 1e9 ? `${(bytes / 1e9).toFixed(1)} GB` : `${Math.max(bytes / 1e6, 0.1).toFixed(1)} MB`);
+const size = (bytes) => (bytes >= 1e9 ? `${(bytes / 1e9).toFixed(1)} GB` : `${Math.ceil(bytes / 1e6)} MB`);
 
 let listed = "";
 export async function listReleases(name) {

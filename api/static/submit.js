@@ -22,17 +22,25 @@ function variable(line) {
   throw problem("env", `${name} has no value. Write NAME=VALUE.`);
 }
 
+// A browser refuses to send a file that was saved again after it was chosen.
+async function readable(file, field) {
+  await file.slice(0, 1).arrayBuffer().catch(() => {
+    throw problem(field, `${file.name} has changed or is gone. Choose it again.`);
+  });
+  return file;
+}
+
 async function body() {
   const { repro, filename, env, ...options } = valuesOf(form);
   const data = new FormData();
   const file = await upload;
-  if (file) data.set("repro", file);
+  if (file) data.set("repro", await readable(file, "repro"));
   else if (byId("f-repro")) options.repro = repro ?? "";
   if (!file && !rerunOf && !repro) throw problem("repro", "Paste a script or a bug report, or choose a file or a folder.");
   for (const input of form.querySelectorAll("[data-lock]")) {
     if (!betweenLocks()) options[input.dataset.lock] = null;
-    else if (input.files[0]?.size) data.set(input.dataset.lock, input.files[0]);
-    else if (input.files[0]) throw problem(input.dataset.lock, `${input.files[0].name} is empty.`);
+    else if (input.files[0]?.size) data.set(input.dataset.lock, await readable(input.files[0], input.dataset.lock));
+    else if (input.files[0]) throw problem(input.dataset.lock, `${input.files[0].name} is empty or gone. Choose another.`);
     else if (!("kept" in input.dataset)) throw problem(input.dataset.lock, "Choose a lock file.");
   }
   if (betweenLocks()) Object.assign(options, { package: null, good: null, bad: null });
@@ -41,6 +49,15 @@ async function body() {
   data.set("options", JSON.stringify({ network: false, ...options, env: Object.fromEntries(env.map(variable)), rerun_of: rerunOf }));
   return data;
 }
+
+// Leaving a field asks for a preview, which must not move the button that is being pressed.
+let released = Promise.resolve();
+document.addEventListener("pointerdown", ({ target }) => {
+  if (!target.closest("button")) return;
+  released = new Promise((done) => {
+    for (const name of ["pointerup", "pointercancel"]) addEventListener(name, () => setTimeout(done), { once: true });
+  });
+});
 
 let latest = 0;
 async function preview() {
@@ -52,11 +69,13 @@ async function preview() {
     if (typed) await listReleases(typed);
     if (!upload && !rerunOf && !text.trim()) return hidePreview();
     const found = await call(`/api/v1/previews?watching=${watching}&sizes=${asked.sizes}`, { body: await body() });
+    await released;
     if (turn !== latest) return;
     showError(form, null);
     showPreview(found, asked);
     if (!asked.locks) await listReleases(typed || found.package);
   } catch (error) {
+    await released;
     if (turn !== latest) return;
     hidePreview();
     showError(form, error, { focus: false });
@@ -69,8 +88,12 @@ function showEnds() {
 
 // `chosen` is a promise of a file and the words for it, or null for the text.
 function choose(chosen) {
-  const mine = (upload = chosen && chosen.then(({ file, words }) => (upload === mine && (byId("chosen").textContent = words), file)));
-  upload?.catch(() => byId("chosen").replaceChildren());
+  const mine = chosen?.then(({ file }) => file) ?? null;
+  const say = (words) => upload === mine && byId("chosen").replaceChildren(words);
+  upload = mine;
+  // The preview tells what went wrong.
+  mine?.catch(() => {});
+  chosen?.then(({ words }) => say(words), () => say(""));
   isExample = false;
   byId("chosen").textContent = "Reading…";
   byId("chosen").hidden = byId("no-file").hidden = !chosen;
@@ -90,6 +113,7 @@ form.addEventListener("change", () => (showEnds(), preview()));
 
 for (const button of document.querySelectorAll("[data-example]")) {
   button.addEventListener("click", () => {
+    if (!isExample && byId("f-repro").value.trim() && !confirm("Replace what is in the form with the example?")) return;
     form.reset();
     choose(null);
     for (const [name, value] of Object.entries(JSON.parse(button.dataset.example))) byId(`f-${name}`).value = value;

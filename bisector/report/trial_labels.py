@@ -30,7 +30,8 @@ class Labels:
             return "patched", _patched(recipe, trial.overlay)
         if recipe in self.releases:
             return "release", self.releases[recipe]
-        if recipe.sources:
+        # An end that is a commit is mixed with other pins like any release.
+        if recipe.sources and (trial.purpose != "explain" or trial.trace):
             return "commit", _named(recipe, recipe.sources[-1].package)
         if trial.purpose == "recheck" and self.culprit in recipe.versions:
             return "later_release", f"{_named(recipe, self.culprit)}, a later release"
@@ -42,13 +43,13 @@ class Labels:
         nearest = min(self.releases, key=lambda other: len(_moved(other, recipe)))
         moved = sorted(_moved(nearest, recipe), key=lambda name: (name != self.culprit, name))
         words = [_named(recipe, name) for name in moved[:_MOST_PINS]]
-        if len(moved) > _MOST_PINS:
-            words.append(f"{len(moved) - _MOST_PINS} more")
-        return f"a mixture of pins: {self.releases[nearest]} with {', '.join(words) or 'another build'}"
+        more = f" and {len(moved) - _MOST_PINS} more" if len(moved) > _MOST_PINS else ""
+        return f"a mixture of pins: {self.releases[nearest]} with {', '.join(words) or 'another build'}{more}"
 
 
 def _moved(one: Recipe, other: Recipe) -> set[str]:
     names = {pin.partition("==")[0] for pin in set(one.pins) ^ set(other.pins)}
+    names |= {source.package for source in set(one.sources) ^ set(other.sources)}
     return names if one.python == other.python else names | {"python"}
 
 

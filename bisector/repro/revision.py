@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from bisector.errors import InputError
-from bisector.repro import commands, forms, project, source
+from bisector.repro import commands, declared, forms, project, source
 from bisector.repro.bundle import Repro
 from bisector.repro.files import merged
 from bisector.spec import Options
@@ -14,6 +14,10 @@ def script_path(repro: Repro) -> str | None:
     if repro.entry is None and len(repro.files) == 1:
         return next((path for path in repro.files if path.endswith(".py")), None)
     return repro.entry
+
+
+def declared_in(script: str) -> tuple[str, ...]:
+    return declared.parse(declared.inline(script).dependencies)[0]
 
 
 def revised(repro: Repro, script: str | None, old_command: str | None, options: Options) -> Repro:
@@ -27,10 +31,11 @@ def revised(repro: Repro, script: str | None, old_command: str | None, options: 
         script = source.decode(script.encode(errors="replace"), path)
         if not script.strip():
             raise InputError(f"{path} is empty.", "repro")
-        if script != source.decode_python(repro.files[path], path):
-            content = source.declaring_utf8(script).encode()
+        if script != (earlier := source.decode_python(repro.files[path], path)):
+            stale, files = declared_in(earlier), merged(repro.files, {path: source.declaring_utf8(script).encode()})
+            kept = tuple(line for line in repro.requirements if line not in stale)
             # A notebook's cells no longer start at the same lines.
-            repro = replace(repro, files=merged(repro.files, {path: content}), cells=())
+            repro = replace(repro, files=files, requirements=kept, cells=())
         else:
             script = None
     if script is None and options.command == old_command:

@@ -66,6 +66,28 @@ def test_a_folder_is_submitted_and_a_rerun_keeps_its_other_files_and_its_secrets
     expect(page.locator("h1")).to_contain_text("1.2.1 is the first bad release: it fails with AssertionError: hun ")
 
 
+def test_a_preview_does_not_move_the_button_from_under_a_click(page):
+    fill(page, package="toy", good="1.2.0", bad="1.2.1")
+    page.locator("#f-repro").fill("import toy, unheard_of")
+    page.get_by_role("button", name="Start the bisection").hover()
+    with page.expect_response("**/previews?*") as preview:
+        page.mouse.down()
+    preview.value.finished()
+    page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
+    page.mouse.up()
+    expect(page.locator("#verdict")).to_be_visible()
+
+
+def test_a_file_that_changed_since_it_was_chosen_is_said_to_have(page, tmp_path):
+    (script := tmp_path / "train.py").write_text("import toy")
+    fill(page, package="toy")
+    page.get_by_label("Choose a file").set_input_files(script)
+    expect(page.locator("#code pre")).to_have_text("import toy")
+    script.unlink()
+    page.get_by_role("button", name="Start the bisection").click()
+    expect(page.locator("#e-repro")).to_have_text("train.py has changed or is gone. Choose it again.")
+
+
 def test_advice_fills_in_the_value_that_it_proposes(page, fleet):
     repro = "import toy, warnings\nif toy.N >= 7: warnings.warn('going away')\nprint('loss=1.25')"
     page.goto(f"/bisections/{fleet.submit(repro, good='1.2.0', bad='1.2.1')}")
@@ -80,7 +102,7 @@ def test_an_example_fills_the_form_and_mistakes_are_told_in_its_words(page, flee
     page.refusals = [422]
     index.publish_toy("scikit-learn", ["1.1.3", "1.5.2"])
     page.get_by_role("button", name="Same seed, new clusters").click()
-    expect(page.locator("#plan")).to_contain_text("It will download releases of scikit-learn, numpy: about 0.1 MB")
+    expect(page.locator("#plan")).to_contain_text("It will download releases of scikit-learn, numpy: about 1 MB")
     expect(page.locator("#f-repro")).to_have_value(re.compile("KMeans"))
     expect(page.get_by_label("Judge")).to_have_value("change")
     assert fleet.items("bisections") == []

@@ -11,6 +11,7 @@ from bisector.store import tokens
 from bisector.store.database import Database
 from tests.conftest import CRASH, TRAINING
 from tests.rig.fleet import TOKEN
+from tests.rig.form import fill
 from tests.rig.loopback import until
 
 
@@ -121,18 +122,20 @@ def test_every_page_fits_a_phone_and_logging_out_locks_them(page, fleet):
 
 def test_a_watch_has_a_page_where_it_is_edited_and_a_change_accepted(page, fleet):
     repro = "import toy\nprint(f'loss={0.25 + (toy.N > 10)}')"
-    asked = {"repro": repro, "package": "toy", "good": "1.3.1", "explain": False}
-    fleet.http.post("/api/v1/watches", json=asked).raise_for_status()
-    page.goto("/watches")
-    page.get_by_role("link", name="repro").click()
+    page.goto("/watches/new")
+    page.get_by_text("Advanced options").click()
+    page.get_by_label("Find the lines at fault").uncheck()
+    fill(page, repro=repro, package="toy", good="1.3.1")
+    page.get_by_role("button", name="Save the watch").click()
+    page.get_by_role("link", name="toy-repro.py").click()
     expect(page.get_by_text("bad since 1.3.2")).to_be_visible()
     expect(page.get_by_role("img", name="loss across releases").locator("circle")).to_have_count(2)
     expect(page.locator("pre")).to_have_text(repro)
     page.get_by_role("button", name="Edit").click()
-    page.get_by_label("Least effect").fill("0.3")
+    page.get_by_label("Least shift that counts").fill("0.3")
     with page.expect_navigation():
         page.get_by_role("button", name="Save").click()
-    expect(page.get_by_label("Least effect")).to_have_value("0.3")
+    expect(page.get_by_label("Least shift that counts")).to_have_value("0.3")
     page.on("dialog", lambda dialog: dialog.accept())
     page.get_by_role("button", name="Accept this change").click()
     expect(page.get_by_text("baseline 1.3.2")).to_be_visible()
