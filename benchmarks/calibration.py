@@ -43,6 +43,10 @@ KINDS: dict[str, dict[str, float | str]] = {
     "drift of 8 in all": {"step": 8, "drifts": True},
     "step 2, 40 harmless series": {"step": 2, "harmless_series": 40},
     "no change, 40 harmless series": {"harmless_series": 40},
+    "step 2, borrowed builds": {"step": 2, "heavy": "innocent"},
+    "step 2, seed-driven, borrowed builds of the culprit": {"step": 2, "seed_share": 0.9, "heavy": "culprit"},
+    "crash in 70% of runs, borrowed builds of the culprit": {"crash_rate": 0.7, "heavy": "culprit"},
+    "drift of 8 in all, borrowed builds": {"step": 8, "drifts": True, "heavy": "innocent"},
 }
 SIZES = (8, 32, 128)
 
@@ -66,7 +70,7 @@ def measure(world: World, histories: int) -> Cell:
     wrong, found, runs = [], [], []
     for seed in range(histories):
         truth = Truth(world, seed)
-        outcome = simulate(world.count, truth)
+        outcome = simulate(world.count, truth.runner)
         wrong.append(truth.is_wrong(outcome.verdict))
         runs.append(len(outcome.observations))
         if truth.testable_boundary:

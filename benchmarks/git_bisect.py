@@ -10,10 +10,13 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
+from benchmarks.product import received
 from bisector.index import Index
+from bisector.report.schemas import Report
 from bisector.settings import Settings
 from bisector.trial import Recipe
 from workers.environments import interpreters
+from workers.environments.resolution import Request, Resolver
 from workers.execution.task import Task
 
 # An environment is kept once it is built, as Bisector keeps its own. Exit 125 skips a release that does not install.
@@ -35,6 +38,7 @@ class Outcome:
     first: str
     steps: int
     seconds: float
+    received: int
 
 
 class GitBisect:
@@ -71,14 +75,31 @@ class GitBisect:
             self._git("checkout", "-q", release)
             self._git("-c", f"alias.step=!sh {shlex.quote(self._script(test))}", "step")
 
-    def run(self, test: str) -> Outcome:
-        """`test` is a shell command that exits 0 on the old side and 1 on the new."""
-        script, started = self._script(test), time.monotonic()
+    def run(self, test: str, *, checks_ends: bool = False) -> Outcome:
+        """`test` is a shell command that exits 0 on the old side, 1 on the new and 125 on neither."""
+        script, before, started = self._script(test), received(), time.monotonic()
+        ends = {self._releases[0]: 0, self._releases[-1]: 1} if checks_ends else {}
+        for release, code in ends.items():
+            self._git("checkout", "-q", release)
+            self._git("-c", f"alias.step=!sh {shlex.quote(script)}; test $? = {code}", "step")
         self._git("bisect", "start", self._releases[-1], self._releases[0])
         output = self._git("bisect", "run", "sh", script)
         seconds, first = time.monotonic() - started, self._git("show", "refs/bisect/bad:release")
         self._git("bisect", "reset")
-        return Outcome(first, sum(line.startswith("running ") for line in output.splitlines()), seconds)
+        steps = len(ends) + sum(line.startswith("running ") for line in output.splitlines())
+        return Outcome(first, steps, seconds, received() - before)
+
+
+def locks(settings: Settings, report: Report) -> dict[str, Recipe]:
+    """Of every release of a bisection's range, with the repairs that it found them to need."""
+    index, package, python = Index(settings), report.bisection.package, report.sides[0].trial.python or ""
+    resolver, repairs = Resolver(settings, index), {release.version: release.repairs for release in report.releases}
+    wanted = {version: (*report.options["with"], *added) for version, added in repairs.items()}
+    return {
+        r.version: resolver.resolve(Request(package, r.version, wanted[r.version], python, r.cutoff), Task())
+        for r in index.releases(package)
+        if r.version in wanted
+    }
 
 
 def passes(repro: Path) -> str:
@@ -90,3 +111,9 @@ def stays_below(repro: Path, threshold: float, seeds: Sequence[int]) -> str:
     tail = "awk -F loss= 'NF > 1 {v[n++] = $2} END {for (i = int(.75 * n); i < n; i++) print v[i]}'"
     runs = "; ".join(f"SEED={seed} python {shlex.quote(str(repro))} | {tail}" for seed in seeds)
     return f"({runs}) | awk '{{sum += $1}} END {{exit sum / NR > {threshold}}}'"
+
+
+def ends_below(repro: Path, metric: str, threshold: float) -> str:
+    """A run that does not print the metric is skipped."""
+    judge = f'NF > 1 {{v = $2}} END {{exit v == "" ? 125 : v > {threshold}}}'
+    return f"python {shlex.quote(str(repro))} | awk -F {metric}= '{judge}'"

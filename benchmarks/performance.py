@@ -1,15 +1,13 @@
-"""Every figure of speed and memory in docs/performance.md, beside its target."""
+"""Figures of speed and memory, beside their targets. `benchmarks.speed` compares with an earlier commit."""
 
 import argparse
 import sys
 
-from benchmarks import dashboard, overheads, planning, real, service, simulated
+from benchmarks import dashboard, long_training, overheads, planning, service, simulated
 from benchmarks.targets import report
 
 PARTS = {
-    "long": real.long_training,
-    "crashes": real.crashes,
-    "profile": real.profile,
+    "long": long_training.rows,
     "simulated": simulated.rows,
     "overheads": overheads.rows,
     "planning": planning.rows,

@@ -5,14 +5,14 @@ import itertools
 import math
 import random
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from bisector.metrics.curves import Curve
 from bisector.releases import Release
 from bisector.search.planner import plan
 from bisector.spec import Spec
-from bisector.trial import Failure, Observation, Series, Trial
+from bisector.trial import Failure, Loan, Observation, Recipe, Series, Trial
 from bisector.verdict import Verdict
 
 Runner = Callable[[Trial], Observation]
@@ -56,6 +56,26 @@ def simulate(count: int, runner: Runner, slots: int = 1, **options: Any) -> Outc
             done.append(finished)
 
 
+class Lender:
+    """A node with a cache, for a history whose heavy dependency moves every `every` releases.
+
+    If it is the `culprit`, a release behaves like those whose build it runs with.
+    """
+
+    def __init__(self, runner: Runner, every: int, *, culprit: bool = False) -> None:
+        self._runner, self._every, self._culprit = runner, every, culprit
+        self.fetched: set[int] = set()
+
+    def __call__(self, trial: Trial) -> Observation:
+        own = position(trial.release) // self._every
+        if not trial.may_borrow or own in self.fetched:
+            self.fetched.add(own)
+            return self._runner(trial)
+        used = max(build for build in self.fetched if build < own)
+        run = self._runner(replace(trial, release=version(used * self._every)) if self._culprit else trial)
+        return replace(run, trial=trial, recipe=Recipe("3.9", (), loans=(Loan("heavy", str(own), str(used)),)))
+
+
 @dataclass(frozen=True)
 class World:
     """A kind of history. `step` is in standard deviations; `seed_share` is the seed's part of the variance."""
@@ -77,6 +97,8 @@ class World:
     twice: bool = field(default=False, repr=False)
     drifts: bool = field(default=False, repr=False)
     harmless_series: int = field(default=0, repr=False)
+    # A heavy dependency moves with every second release, and is "innocent" or the "culprit".
+    heavy: str = field(default="", repr=False)
 
     @property
     def changes(self) -> bool:
@@ -95,12 +117,18 @@ class Truth:
         self.world = world
         self.random = random.Random(f"{world}/{seed}")
         self.first = self.random.randrange(1, world.count) if world.changes else None
+        if self.first and world.heavy == "culprit":
+            self.first = max(2, self.first // 2 * 2)
         start = self.random.randrange(1, world.count - world.untestable)
         self.broken = range(start, start + world.untestable)
         self.stream_change = self.random.randrange(1, world.count) if world.new_streams else world.count
         self.effects: dict[tuple[int, bool], float] = {}
         self.second = self.random.choice([i for i in range(1, world.count) if i != self.first]) if world.twice else None
         self.diverges_to = self.random.choice([math.nan, 50.0]) if world.diverging else 0.0
+
+    @property
+    def runner(self) -> Runner:
+        return Lender(self, 2, culprit=self.world.heavy == "culprit") if self.world.heavy else self
 
     @property
     def testable_boundary(self) -> bool:

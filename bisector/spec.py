@@ -167,7 +167,9 @@ class Options(BaseModel):
         defaults.EXPLAIN_RUNS, ge=1, le=MAX_RUNS, description="The most trials for the package and the lines"
     )
     commit_runs: int = Field(defaults.COMMIT_RUNS, ge=0, le=MAX_RUNS, description="The most trials for the commit")
-    shortcuts: bool = Field(True, description="Allow short trials")
+    shortcuts: bool = Field(
+        True, description="Allow short trials, borrowed builds, and fewer runs of a deterministic repro"
+    )
     all: bool = Field(False, description="Run every release")
     fresh: bool = Field(False, description="Reuse no trial")
 

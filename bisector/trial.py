@@ -17,6 +17,18 @@ SKETCH_STEPS = tuple(sorted({round(1.35**power) - 1 for power in range(55)}))
 
 
 @dataclass(frozen=True)
+class Loan:
+    """A build that a node had, `used` in place of the heavy dependency of the release's `own` day."""
+
+    package: str
+    own: str
+    used: str
+
+    def __str__(self) -> str:
+        return f"{self.package} {self.used} in place of {self.own}"
+
+
+@dataclass(frozen=True)
 class Recipe:
     python: str
     pins: tuple[str, ...]
@@ -28,6 +40,7 @@ class Recipe:
     loosened: tuple[str, ...] = field(default=(), compare=False)
     # Commits that stand in for the files of their packages' pins.
     sources: tuple[Source, ...] = ()
+    loans: tuple[Loan, ...] = field(default=(), compare=False)
 
     @property
     def versions(self) -> dict[str, str]:
@@ -90,6 +103,9 @@ class Trial:
     timeout: float | None = field(default=None, compare=False)
     # The recipe is only a wish: this package keeps its pin, and the others move as little as it allows.
     resolve_for: str = ""
+    # It may run with borrowed builds; and it is declined if its heavy downloads would exceed so many bytes.
+    may_borrow: bool = field(default=False, compare=False)
+    most_bytes: float | None = field(default=None, compare=False)
 
     @property
     def place(self) -> tuple[Recipe | str | None, Overlay | None]:
@@ -173,7 +189,8 @@ class LeftOut:
 
 @dataclass(frozen=True)
 class Observation:
-    """`skipped` is exit 125 or an unusable device; `short` is a trial stopped by its guide.
+    """`skipped` is exit 125 or an unusable device; `short` is a trial stopped by its guide; `declined` is
+    one that would have fetched more than it was allowed.
 
     A run that passed has a failure if it crashed while exiting, which counts only under `--judge crash`.
 
@@ -183,7 +200,7 @@ class Observation:
     """
 
     trial: Trial
-    status: Literal["passed", "failed", "skipped", "unbuildable", "short"]
+    status: Literal["passed", "failed", "skipped", "unbuildable", "short", "declined"]
     failure: Failure | None = None
     series: dict[str, Series] = field(default_factory=dict)
     seconds: float = 0.0
@@ -201,10 +218,21 @@ class Observation:
     # Under pytest or unittest: each test's failure, or None if it passed.
     tests: dict[str, Failure | None] = field(default_factory=dict)
     left_out: tuple[LeftOut, ...] = ()
+    # The bytes that were downloaded for it, and the seconds until it had a curve.
+    fetched: int = 0
+    lead_seconds: float = 0.0
+    # How many such runs its node would take at once, if it may use idle cores.
+    side_by_side: int = 1
+    # One thread did the work, and nothing was seen to draw a random number or to read the clock.
+    took_no_chances: bool = False
 
     @property
     def spent_a_run(self) -> bool:
-        return not self.reused and self.status != "unbuildable"
+        return not self.reused and self.status not in ("unbuildable", "declined")
+
+    @property
+    def loans(self) -> tuple[Loan, ...]:
+        return self.recipe.loans if self.recipe else ()
 
 
 @dataclass(frozen=True)

@@ -108,14 +108,17 @@ def list_cache() -> None:
 
 @cache.command("prune")
 def prune_cache(
-    keep: Annotated[float, Option(metavar="GB", min=0, help="Keep the most recently used, up to this much.")] = 0,
+    keep: Annotated[
+        float, Option(metavar="GB", min=0, help="Keep up to this much of what is likeliest to be used.")
+    ] = 0,
 ) -> None:
     """Remove environments that are not in use. Results are kept."""
     from bisector.settings import load_settings
     from workers.environments import cache as disk
+    from workers.environments import eviction
     from workers.execution.task import Task
 
     settings = load_settings()
     before = disk.usage(settings)
-    count = disk.prune(settings, Task(), int(keep * 1e9))
+    count = eviction.prune(settings, Task(), int(keep * 1e9))
     print(f"Removed {count} environments and freed {(before - disk.usage(settings)) / 1e9:.1f} GB.")

@@ -12,7 +12,7 @@ from bisector.spec import Options
 
 
 class Backend(Protocol):
-    def started(self, given: Given, options: Options, jobs: int) -> AbstractContextManager[str]:
+    def started(self, given: Given, options: Options, jobs: int | None) -> AbstractContextManager[str]:
         """Gives the id of a bisection that runs while the block does."""
 
     def wait(self) -> None:

@@ -1,6 +1,7 @@
 """Bisections in this machine's database, run by this process."""
 
 import contextlib
+import os
 import sys
 import threading
 from collections.abc import Iterator
@@ -17,6 +18,8 @@ from bisector.spec import Options
 from bisector.store import bisections, results
 from bisector.store.database import Database
 
+_MOST_SIDE_BY_SIDE = 8
+
 
 class Local:
     def __init__(self, settings: Settings) -> None:
@@ -25,7 +28,7 @@ class Local:
         self._changed = threading.Event()
 
     @contextlib.contextmanager
-    def started(self, given: Given, options: Options, jobs: int) -> Iterator[str]:
+    def started(self, given: Given, options: Options, jobs: int | None) -> Iterator[str]:
         from workers import pool
         from workers.execution import devices, sandbox
         from workers.execution.task import try_lock
@@ -44,11 +47,12 @@ class Local:
             with self._db.transaction() as session:
                 if row := bisections.unfinished(session, question):
                     print(f"Resuming {row.id}.", file=sys.stderr)
-                    bisections.resume(session, row.id, jobs)
+                    bisections.resume(session, row.id, jobs or 1)
                 else:
-                    row = bisections.start(session, question, local_slots=jobs)
+                    row = bisections.start(session, question, local_slots=jobs or 1)
+            slots = jobs or min(_MOST_SIDE_BY_SIDE, len(os.sched_getaffinity(0)))
             try:
-                with pool.running(Worker(self._db, [options.device], jobs, only=row.id), self._changed.set):
+                with pool.running(Worker(self._db, [options.device], slots, row.id, spare=not jobs), self._changed.set):
                     yield row.id
             except KeyboardInterrupt:
                 self.cancel(row.id)

@@ -1,5 +1,8 @@
 """The commands. Each imports what it needs when it runs, so that `--help` is quick."""
 
+import atexit
+import gc
+import os
 import sys
 from typing import Annotated
 
@@ -16,6 +19,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 Id = Annotated[str, typer.Argument(metavar="ID", help="A bisection's id, or the start of it.")]
 
 
@@ -114,6 +118,12 @@ app.add_typer(watching.app, name="watch")
 
 
 def main() -> None:
+    # Imports make many objects that live for ever. Looking through them, again and again and once more at exit,
+    # would be a quarter of a short command's time.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
+    # The planner's arrays are tiny, and idle threads spin. Trials do not inherit this.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         app()
     except (InputError, MachineError, OSError) as error:

@@ -12,7 +12,7 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from bisector.errors import InputError, MachineError
-from bisector.report.formatting import clean, duration
+from bisector.report.formatting import clean, duration, size
 from bisector.report.schemas import Report
 from bisector.spec import BAD_LOCK
 from cli import terminal
@@ -68,13 +68,16 @@ def _lines(report: Report, plain: bool) -> Iterator[str]:
 
 def _panel(report: Report) -> Group:
     head = report.bisection
-    left = f", about {duration(report.seconds_left)} left in the search" if report.seconds_left else ""
+    costs = [f"{head.runs} runs"]
+    costs += [f"about {duration(report.seconds_left)} left in the search"] if report.seconds_left else []
+    costs += [f"about {size(report.bytes_left or 0)} to fetch"] if (report.bytes_left or 0) >= 10**6 else []
     status = "Explaining." if head.outcome else head.message
     doing = [
         Spinner("dots", Text(clean(f"{a.release or 'preparing'}: {a.doing} ({duration(a.seconds)})")))
         for a in report.activities
     ]
-    return Group(terminal.strip(report.releases), Text(f"{status} {head.runs} runs{left}."), *doing)
+    shown = terminal.strip(report.releases), terminal.legend(report.releases)
+    return Group(*shown, Text(clean(f"{status} {', '.join(costs)}.")), *doing)
 
 
 def present(backend: Backend, report: Report, as_json: bool) -> int:

@@ -1,7 +1,6 @@
 """Bisections on a server, through its REST API."""
 
 import contextlib
-import ssl
 import sys
 import time
 import zipfile
@@ -31,7 +30,7 @@ class Remote:
             if not token and urlsplit(self._url).hostname in ("127.0.0.1", "localhost", "::1") and generated.exists():
                 token = generated.read_text().strip()
             headers = {"Authorization": f"Bearer {token}"} if token else {}
-            trust = ssl.create_default_context(cadata=certificates.trusted())
+            trust = certificates.context()
             self._client = httpx.Client(base_url=f"{self._url}/api/v1", headers=headers, timeout=120, verify=trust)
         except (ValueError, httpx.InvalidURL) as error:
             raise InputError(f"--server {url} or its token cannot be used: {error}.") from None
@@ -78,7 +77,7 @@ class Remote:
             return self.call("POST", path, files=files, data={"options": codec.encode(values | more)})
 
     @contextlib.contextmanager
-    def started(self, given: Given, options: Options, jobs: int) -> Iterator[str]:
+    def started(self, given: Given, options: Options, jobs: int | None) -> Iterator[str]:
         bisection_id = self.upload("bisections", given, options).json()["id"]
         print(f"{self._url}/bisections/{bisection_id}", file=sys.stderr)
         try:

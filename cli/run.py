@@ -24,9 +24,13 @@ def run(
     every: Annotated[bool, Option("--all", help="Run every release, and report every break and fix.")] = False,
     nightly: Annotated[bool, Option("--nightly", help="Bisect torch's dated nightlies.")] = False,
     explain_runs: Annotated[int, Option(help="The most runs to spend on the explanation.")] = defaults.EXPLAIN_RUNS,
-    no_shortcuts: Annotated[bool, Option("--no-shortcuts", help="Never stop a trial early.")] = False,
+    no_shortcuts: Annotated[
+        bool, Option("--no-shortcuts", help="Never stop a trial early, borrow a build or skip a repeat.")
+    ] = False,
     fresh: Annotated[bool, Option("--fresh", help="Reuse no trial of an earlier bisection.")] = False,
-    jobs: Annotated[int, Option(min=1, max=64, help="Trials to run at once on this machine.")] = 1,
+    jobs: Annotated[
+        int | None, Option(min=1, max=64, help="Trials to run at once here. Default: by the idle cores.")
+    ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Show what would be run and fetched, and stop.")] = False,
     server: o.Server = None,
     as_json: o.AsJson = False,

@@ -42,6 +42,17 @@ def strip(releases: Sequence[ReleaseSummary]) -> Text:
     return Text.assemble(f"{releases[0].version} ", *signs, f" {releases[-1].version}")
 
 
+def legend(releases: Sequence[ReleaseSummary]) -> Text:
+    """Of the signs that the strip has."""
+    present = {release.status for release in releases}
+    words = [
+        Text.assemble((sign, _STYLES.get(status, "dim")), (f" {status.replace('untested', 'not run')}", "dim"))
+        for status, sign in SIGNS.items()
+        if status in present
+    ]
+    return Text("  ").join(words)
+
+
 def sparkline(values: Sequence[float], low: float, high: float) -> str:
     return "".join(
         _BARS[round(7 * (v / 2 - low / 2) / (high / 2 - low / 2 or 1))] if math.isfinite(v) else "!" for v in values

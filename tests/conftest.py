@@ -9,6 +9,7 @@ from hypothesis import settings as hypothesis
 from bisector.repro.forms import Given
 from bisector.settings import Settings
 from bisector.spec import Options, parse
+from bisector.store import results
 from bisector.store.database import Database
 from cli.local import Local
 from tests.rig.fleet import COMMAND, OFFLINE, variables
@@ -86,6 +87,10 @@ class Machine:
             while not self.local.report(bisection, with_curves=False).bisection.is_over:
                 self.local.wait()
         return self.local.report(bisection)
+
+    def observations(self, report):
+        with Database(self.settings).transaction() as session:
+            return [entry.observation for entry in results.entries(session, report.bisection.id) if entry.observation]
 
     def once(self, repro, **options):
         """The first trial of a repro, and its log."""

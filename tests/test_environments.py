@@ -6,7 +6,7 @@ from bisector.errors import MachineError
 from tests.conftest import CRASH
 from tests.rig.index import PYTHON, sdist, wheel
 from tests.rig.loopback import free_port
-from workers.environments import cache, interpreters
+from workers.environments import cache, eviction, interpreters
 from workers.execution.task import Task
 
 TWO = {"good": "1.0", "bad": "2.0"}
@@ -70,7 +70,7 @@ def build_wheel(folder, *_, **__):
     index.add("toy", sdist("toy", "2.0", {"pyproject.toml": project, "backend.py": backend}))
     assert machine.bisect(CRASH, **TWO).bisection.first == "2.0"
     assert not (tmp_path / "escaped").exists()
-    assert cache.prune(machine.settings, Task(), 0) == 2
+    assert eviction.prune(machine.settings, Task(), 0) == 2
     assert machine.bisect(CRASH, **TWO, fresh=True).bisection.first == "2.0"
 
 
@@ -106,7 +106,7 @@ def test_the_budget_evicts_idle_environments_only(machine, index):
     [kept] = cache.entries(settings)
     assert kept.marker.recipe.python == PYTHON
     with task.lock(cache.use_lock(settings, kept.path.name), shared=True):
-        assert cache.prune(settings, task, 0) == 0
+        assert eviction.prune(settings, task, 0) == 0
     assert kept.marker.label in machine.cli("cache", "list").stdout
     assert "Removed 1 environments" in machine.cli("cache", "prune").stdout
 

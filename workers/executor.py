@@ -22,26 +22,34 @@ from workers.environments.installer import Environments
 from workers.environments.lock_recipes import LockRecipes
 from workers.environments.recipes import Recipes
 from workers.environments.repairs import repairs_for_run
+from workers.environments.trial_recipes import for_trial
 from workers.execution import data, devices, node_lock
 from workers.execution.devices import Card, with_cards
+from workers.execution.layout import Layouts
 from workers.execution.runner import Resources, run_trial
 from workers.execution.scratch import scratch
-from workers.execution.task import StoppedError, Task, UntestableError
+from workers.execution.task import DeclinedError, Task, UntestableError
 from workers.execution.venv import Venv
+from workers.prefetch import Prefetcher
 
-# A trial that has run this long is likely to leave time for a build.
-_BUILD_AHEAD_SECONDS = 10.0
 _CARD_CHECK = "import torch; x = torch.ones(8, 8, device='cuda'); assert (x @ x + 1).sum().item() == 576"
 
 
 class Executor:
-    def __init__(self, settings: Settings, cards: Sequence[Card]) -> None:
-        self._settings, self._cards = settings, cards
+    def __init__(self, settings: Settings, cards: Sequence[Card], side_by_side: int = 1) -> None:
+        """`side_by_side` is the most trials that a bisection with one slot may run on idle cores."""
+        self._settings, self._cards, self._side_by_side = settings, cards, side_by_side
         self._index = Index(settings)
         self._environments = Environments(settings, self._index)
         self._recipes = Recipes(settings, self._environments, cards)
         self._locks = LockRecipes(self._index, self._environments, self._recipes)
         self._working_cards: set[Recipe] = set()
+        self._layouts = Layouts(settings)
+        self._prefetcher = Prefetcher(self._build_ahead)
+
+    def stop(self) -> None:
+        self._prefetcher.stop()
+        self._layouts.close()
 
     def execute(self, job: Job, repro: Repro, task: Task) -> Result:
         with node_lock.share(self._settings, task):
@@ -67,11 +75,14 @@ class Executor:
             return self._recipes.repaired(job, run.trial.release, run.recipe, repairs_for_run(str(run.failure)), task)
 
     def _run(self, job: Job, trial: Trial, recipe: Recipe | None, repro: Repro, task: Task) -> Result:
-        started = time.monotonic()
+        started, running = time.monotonic(), threading.Event()
+        started -= self._prefetcher.take_over(job, trial.release, task)
+        if not job.spec.measures_cost and not job.spec.locks:
+            self._prefetcher.start(job, trial, running, quietly=repro.habits.reads_the_clock)
         try:
             with contextlib.ExitStack() as held:
                 with node_lock.share(self._settings, task):
-                    recipe = recipe or self._recipes.recipe(job, trial.release, task)
+                    recipe = recipe or for_trial(self._recipes, self._index, job, trial, task)
                     if trial.resolve_for:
                         recipe = self._locks.resolved_for(job, recipe, trial.resolve_for, task)
                     venv = held.enter_context(self._venv(job, trial, recipe, task))
@@ -80,17 +91,27 @@ class Executor:
                 cards = held.enter_context(devices.reserve(self._settings, self._cards, job.spec.gpus, task))
                 self._check_cards(venv, recipe, cards, task)
                 downloads = held.enter_context(self._downloads(job, task)) if job.spec.network else None
-                resources = Resources(cards, data.mounts(self._settings, job.spec, job.local), downloads, installation)
-                with (
-                    node_lock.share(self._settings, task, alone=job.spec.measures_cost),
-                    self._building_ahead(job, task),
-                ):
-                    result = run_trial(self._settings, job.spec, repro, trial, venv, resources, task)
+                mounts = data.mounts(self._settings, job.spec, job.local)
+                resources = Resources(cards, mounts, downloads, installation, self._side_by_side)
+                with node_lock.share(self._settings, task, alone=job.spec.measures_cost):
+                    running.set()
+                    result = run_trial(self._settings, job.spec, repro, trial, venv, resources, self._layouts, task)
         except UntestableError as error:
             failure = Failure("build", str(error))
-            return Result(Observation(trial, "unbuildable", failure, recipe=recipe), log=str(error).encode())
+            result = Result(Observation(trial, "unbuildable", failure), log=str(error).encode())
+            build_seconds = round(time.monotonic() - started, 3)
+        except DeclinedError as error:
+            result = Result(Observation(trial, "declined", Failure("download", str(error))), log=str(error).encode())
+            build_seconds = round(time.monotonic() - started, 3)
         assert isinstance(result.summary, Observation)
-        return replace(result, summary=replace(result.summary, recipe=recipe, build_seconds=build_seconds))
+        costs = replace(result.summary, recipe=recipe, build_seconds=build_seconds, fetched=task.fetched)
+        return replace(result, summary=costs)
+
+    def _build_ahead(self, job: Job, trial: Trial, task: Task) -> None:
+        with node_lock.share(self._settings, task):
+            recipe = for_trial(self._recipes, self._index, job, trial, task)
+            with self._use(job, replace(recipe, sources=()), task):
+                pass
 
     @contextlib.contextmanager
     def _use(self, job: Job, recipe: Recipe, task: Task) -> Iterator[Venv]:
@@ -138,28 +159,6 @@ class Executor:
                 raise MachineError(f"The {cards[0].name} is in use by something else: {errors[-1]}")
             raise UntestableError(f"torch {recipe.versions['torch']} cannot run on {cards[0].name}: {errors[-1][:300]}")
         self._working_cards.add(recipe)
-
-    @contextlib.contextmanager
-    def _building_ahead(self, job: Job, task: Task) -> Iterator[None]:
-        """While a long trial runs, build the environments that are likely to be next."""
-        if not job.upcoming or job.spec.measures_cost:
-            yield
-            return
-        ahead = Task()
-
-        def build() -> None:
-            # Whatever goes wrong here is met again, and reported, by the trial that needs the environment.
-            with contextlib.suppress(StoppedError, UntestableError, MachineError, OSError):
-                for version in () if ahead.stop.wait(_BUILD_AHEAD_SECONDS) else job.upcoming:
-                    self._recipes.recipe(job, version, ahead)
-
-        builder = threading.Thread(target=build, name="build-ahead")
-        builder.start()
-        try:
-            yield
-        finally:
-            ahead.stop.set()
-            builder.join()
 
     def _look_up(self, job: Job, lookup: Lookup, notes: Sequence[str], task: Task) -> Answer:
         if lookup.kind == "setup":

@@ -7,6 +7,7 @@ from bisector.spec import Spec
 from bisector.trial import Observation, Trial
 from workers.environments import interpreters
 from workers.environments.uv import uv
+from workers.execution.layout import Layouts
 from workers.execution.runner import Resources, run_trial
 from workers.execution.scratch import scratch
 from workers.execution.task import Task, UntestableError
@@ -24,7 +25,7 @@ def problem(settings: Settings, python: str) -> str | None:
         with scratch(settings) as folder:
             venv = Venv(folder / "venv", interpreters.obtain(settings, python, task))
             uv(settings, task, "venv", "--python", venv.interpreter.executable, venv.path)
-            result = run_trial(settings, spec, _REPRO, Trial(spec.bad), venv, Resources(), task)
+            result = run_trial(settings, spec, _REPRO, Trial(spec.bad), venv, Resources(), Layouts(settings), task)
     except (MachineError, UntestableError) as error:
         return str(error)
     run = result.summary

@@ -29,8 +29,13 @@ _RECORD_ATTEMPTS = 8
 class Worker:
     """One a process; its `run_next` is called from as many threads as it has slots."""
 
-    def __init__(self, db: Database, kinds: Sequence[str], slots: int, only: str | None = None) -> None:
-        """`kinds` are the devices to serve. `only` ties it to one bisection, which a terminal runs."""
+    def __init__(
+        self, db: Database, kinds: Sequence[str], slots: int, only: str | None = None, *, spare: bool = False
+    ) -> None:
+        """`kinds` are the devices to serve. `only` ties it to one bisection, which a terminal runs.
+
+        With `spare`, its slots beyond the first are for the cores that the repro leaves idle.
+        """
         self.db, self._only = db, only
         settings = db.settings
         cards = devices.find_cards() if "gpu" in kinds else []
@@ -49,8 +54,8 @@ class Worker:
             driver=str(cards[0].driver) if cards else "",
             data_sets=tuple(name for name, path in settings.data_sets.items() if path.exists()),
         )
-        self._executor = Executor(settings, cards)
-        self._repro = lru_cache(maxsize=1)(self._load_repro)
+        self._executor = Executor(settings, cards, slots if spare else 1)
+        self._latest_repro, self._loading = lru_cache(maxsize=1)(self._load_repro), threading.Lock()
         self._tasks: set[Task] = set()
         self.stopping = threading.Event()
         scratch.remove_abandoned(settings)
@@ -58,6 +63,10 @@ class Worker:
     def _load_repro(self, digest: str) -> Repro:
         with self.db.transaction() as session:
             return repros.load(session, digest)
+
+    def _repro(self, digest: str) -> Repro:
+        with self._loading:
+            return self._latest_repro(digest)
 
     def run_next(self) -> bool:
         """False if there was nothing to claim."""
@@ -104,7 +113,7 @@ class Worker:
     @contextlib.contextmanager
     def _leased(self, lease: Lease, task: Task) -> Iterator[None]:
         over = threading.Event()
-        period = min(2.0, self.db.settings.lease_seconds / 4)
+        period = min(1.0 if self._only else 2.0, self.db.settings.lease_seconds / 4)
 
         def beat() -> None:
             told, when = task.activity, time.monotonic()
@@ -113,7 +122,7 @@ class Worker:
                     told, when = task.activity, time.monotonic()
                     # With the database away the trial goes on; the attempt number settles it afterwards.
                     with contextlib.suppress(MachineError):
-                        if not leases.heartbeat(self.db, lease, told):
+                        if not leases.heartbeat(self.db, lease, ", ".join(filter(None, [told, task.detail]))):
                             task.stop.set()
 
         self._tasks.add(task)
@@ -140,6 +149,7 @@ class Worker:
         self.stopping.set()
         for task in list(self._tasks):
             task.stop.set()
+        self._executor.stop()
 
     def unregister(self) -> None:
         with contextlib.suppress(MachineError), self.db.transaction() as session:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from bisector.judges import count_model, harmless, startup
 from bisector.judges.change import compare_exactly
-from bisector.judges.comparison import Comparison, End, More, Scrutiny, cannot_tell, more, same
+from bisector.judges.comparison import FEWEST_SEEDS, Comparison, End, More, Scrutiny, cannot_tell, more, same
 from bisector.judges.crash import CrashJudge, brief, commonest_failure, failing_tests, same_failure
 from bisector.judges.events import compare_events
 from bisector.judges.evidence import Runs
@@ -18,6 +18,8 @@ from bisector.verdict import Verdict
 
 _EXCLUDED_RATE = 0.25
 _MOST_RUNS = 100
+# Quicker runs are repeated in any case.
+_WORTH_SECONDS = 2.0
 # Two candidates inside the range are further chances to differ by luck, so each pair gets a part of the error.
 _INNER_SHARE = 0.2
 
@@ -35,6 +37,8 @@ def compare(spec: Spec, good: End, bad: End, between: Sequence[Runs] = (), *, th
     if not good.runs or not bad.runs:
         return more(good, bad)
     clean_runs = count_model.runs_to_exclude(_EXCLUDED_RATE, spec.confidence) if thorough else 1
+    if _repeats_itself(spec, bad):
+        clean_runs = min(clean_runs, FEWEST_SEEDS)
     profiles = Profiles(spec, good, bad, 1 - spec.confidence, between=between)
     found = _symptom(profiles, clean_runs)
     if not good.passed and not isinstance(found, Judge | More) and not (found and spec.has_patterns):
@@ -50,6 +54,14 @@ def compare(spec: Spec, good: End, bad: End, between: Sequence[Runs] = (), *, th
     if spec.judge in ("auto", "crash", "metric") and len(bad.passed) < clean_runs:
         return more(bad) if len(bad.runs) < _MOST_RUNS else cannot_tell(f"{bad.name} is mostly skipped.")
     return _all_clear(profiles, found)
+
+
+def _repeats_itself(spec: Spec, end: End) -> bool:
+    """Whether runs that take a while have all given the same numbers, with no chance in sight to give others."""
+    runs = end.runs
+    is_plain = all(run.status == "passed" and run.took_no_chances and run.seconds >= _WORTH_SECONDS for run in runs)
+    shown = {(run.output_digest, *sorted(series.digest for series in run.series.values())) for run in runs}
+    return spec.shortcuts and not spec.network and is_plain and len(shown) == 1 and bool(runs[0].series)
 
 
 def compare_inside(spec: Spec, good: End, bad: End, *, thorough: bool = False) -> Comparison | None:
@@ -186,6 +198,11 @@ def _all_clear(profiles: Profiles, alike: Verdict | None) -> Verdict:
     if bad.passed[0].tests and None not in bad.passed[0].tests.values():
         return cannot_tell(f"every test is skipped on {bad.name}. See its log.")
     crashes = f"{len(bad.passed)} clean runs of {bad.name} exclude a crash rate of {_EXCLUDED_RATE:.0%}."
+    if len(bad.passed) < count_model.runs_to_exclude(_EXCLUDED_RATE, spec.confidence) and _repeats_itself(spec, bad):
+        crashes = (
+            f"{len(bad.passed)} runs of {bad.name} gave the same numbers at different seeds, and no random number was "
+            "seen to be drawn. If it fails only now and then, --no-shortcuts runs it more often."
+        )
     hints = " ".join(harmless.harmless_differences(spec, good, bad))
     if alike:
         return replace(alike, message=f"{alike.message} {crashes} {hints}".strip(), notes=notes)

@@ -133,7 +133,7 @@ class Curves:
         self._dropped: set[str] = set()
         self._dropped_hash = hashlib.blake2b(digest_size=8)
 
-    def _priority(self, name: str) -> tuple[bool, bool, bool]:
+    def priority(self, name: str) -> tuple[bool, bool, bool]:
         return name != self._wanted, better_by_name(name) is None, is_cost(name)
 
     def add(self, reading: Reading) -> None:
@@ -155,10 +155,10 @@ class Curves:
             labels[reading.label].add(reading.value, reading.step)
 
     def _make_room(self, name: str) -> bool:
-        if name in self._dropped or self._priority(name) >= (True, True, False):
+        if name in self._dropped or self.priority(name) >= (True, True, False):
             return False
-        key = max(reversed(self._curves), key=lambda key: self._priority(key[1]))
-        if self._priority(key[1]) <= self._priority(name):
+        key = max(reversed(self._curves), key=lambda key: self.priority(key[1]))
+        if self.priority(key[1]) <= self.priority(name):
             return False
         self._drop(key[1], self._curves.pop(key).series(shaped=False).digest)
         self._by_label.pop(key[1], None)
@@ -196,7 +196,7 @@ class Curves:
     def series(self, own: Collection[str] | None = None) -> dict[str, Series]:
         """`own` are the names that the repro's own code printed."""
         named, wholes = self.named(), {name: whole for name, (whole, _) in self._parts().items()}
-        shaped = set(sorted(named, key=lambda name: self._priority(wholes.get(name) or name))[:_MOST_SHAPES])
+        shaped = set(sorted(named, key=lambda name: self.priority(wholes.get(name) or name))[:_MOST_SHAPES])
         return {
             name: replace(
                 curve.series(name in shaped),

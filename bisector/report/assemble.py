@@ -1,9 +1,6 @@
 """From stored rows to the shapes that people and programs read."""
 
-import math
-import statistics
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -14,6 +11,7 @@ from bisector.metrics.names import better_by_name, is_cost
 from bisector.placement import why_waiting
 from bisector.report import commit_words, reproduce
 from bisector.report.advice import advice_in
+from bisector.report.outlook import outlook
 from bisector.report.output_diff import output_diff
 from bisector.report.release_table import release_table
 from bisector.report.schemas import (
@@ -215,8 +213,11 @@ def report(session: Session, row: BisectionRow, metric: str | None = None, *, wi
     entries = results.entries(session, row.id)
     by_release: defaultdict[str, list[tuple[Entry, Observation]]] = defaultdict(list)
     for entry in entries:
-        if (run := entry.observation) and not run.trial.follows_the_verdict:
+        if (run := entry.observation) and not run.trial.follows_the_verdict and run.status != "declined":
             by_release[run.trial.release].append((entry, run))
+    # A run with borrowed builds speaks for a release only while it has none in its own environment.
+    for release, group in by_release.items():
+        by_release[release] = [(entry, run) for entry, run in group if not run.loans] or group
     runs = [run for group in by_release.values() for _, run in group]
     names = sorted(
         {name for run in runs for name in run.series}, key=lambda n: ("@" in n, is_cost(n), not better_by_name(n), n)
@@ -243,6 +244,8 @@ def report(session: Session, row: BisectionRow, metric: str | None = None, *, wi
         for entry, run in [pair for pair in by_release[release] if shown in pair[1].series][:_MOST_CURVES_A_RELEASE]
     ][:_MOST_CURVES]
     time = now(session)
+    observations = [entry.observation for entry in entries if entry.observation]
+    left = outlook(spec, progress, releases, observations) if row.state in ACTIVE and not row.verdict else None
     return Report(
         bisection=head,
         options=spec.model_dump(
@@ -252,7 +255,8 @@ def report(session: Session, row: BisectionRow, metric: str | None = None, *, wi
         | {"env": dict.fromkeys(spec.env, "...")},
         releases=releases,
         activities=[_activity(entry.row, row, labels, time) for entry in entries if entry.row.state in PENDING],
-        seconds_left=_seconds_left(row, progress, runs),
+        seconds_left=left.seconds if left else None,
+        bytes_left=left.fetch if left else None,
         sides=sides,
         differing_pins=[
             (n, old.get(n), new.get(n)) for n in sorted(old.keys() | new.keys()) if old.get(n) != new.get(n)
@@ -311,13 +315,3 @@ def _sides(
                 )
             )
     return sides
-
-
-def _seconds_left(row: BisectionRow, progress: Progress, runs: Sequence[Observation]) -> float | None:
-    """Of the search and its confirmation, at the pace so far. The audit and the explanation come on top."""
-    if row.state not in ACTIVE or row.verdict or not progress.chances:
-        return None
-    halvings = -sum(chance * math.log2(chance) for chance in progress.chances.values() if chance)
-    run = statistics.median(run.seconds for run in runs)
-    build = sum(run.build_seconds for run in runs) / len(progress.marks)
-    return round(halvings * (1.5 * run + build) + 3 * run)

@@ -25,6 +25,10 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
 
 
+def size(count: int) -> str:
+    return f"{count / 1e6:.0f} MB" if count < 10**9 else f"{count / 1e9:.1f} GB"
+
+
 def release_rows(releases: Sequence[ReleaseSummary]) -> list[tuple[str, ReleaseSummary]]:
     """(label, release), with each stretch of releases that were not run folded into one row."""
     groups: list[list[ReleaseSummary]] = []

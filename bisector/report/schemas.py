@@ -171,6 +171,7 @@ class Report(BaseModel):
     releases: list[ReleaseSummary]
     activities: list[Activity]
     seconds_left: float | None
+    bytes_left: int | None = None
     sides: list[Neighbour]
     differing_pins: list[tuple[str, str | None, str | None]]
     output_diff: str = ""

@@ -10,6 +10,7 @@ from typing import IO, Literal
 
 from bisector import codec
 from bisector.repro.files import Files
+from bisector.repro.habits import Habits, habits_of
 
 MAX_FILE_BYTES = 25 * 10**6
 MAX_TOTAL_BYTES = 200 * 10**6
@@ -45,6 +46,10 @@ class Repro:
     def digest(self) -> str:
         contents = {path: sha256(content).hexdigest() for path, content in self.files.items()}
         return codec.digest(contents, self.command, self.cells, self.requirements)
+
+    @cached_property
+    def habits(self) -> Habits:
+        return habits_of(self.files)
 
     def place(self, path: str, line: int) -> str:
         """A line of the repro as its author knows it."""

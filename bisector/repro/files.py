@@ -2,6 +2,7 @@
 
 import threading
 import weakref
+from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from tempfile import SpooledTemporaryFile
 
@@ -43,9 +44,6 @@ def without_top_folder(files: Mapping[str, bytes]) -> Files:
     return inside
 
 
-def merged(files: Mapping[str, bytes], more: Mapping[str, bytes]) -> Files:
-    both = Files()
-    for part in (files, more):
-        for path in part:
-            both.add(path, part[path])
-    return both
+def merged(files: Mapping[str, bytes], more: Mapping[str, bytes]) -> Mapping[str, bytes]:
+    """A view, in which `more` wins."""
+    return ChainMap(more, files)  # type: ignore[arg-type]

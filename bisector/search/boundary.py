@@ -20,6 +20,10 @@ class Wish:
     indices: Sequence[int]
     purpose: Purpose
     guide: Guide | None = None
+    may_borrow: frozenset[int] = frozenset()
+    most_bytes: float | None = None
+    # The two candidates between which it halves, if it does.
+    bracket: tuple[int, int] | None = None
 
 
 def next_runs(belief: Belief, window: Window, count: int, built: Collection[str]) -> Wish | None:
@@ -32,7 +36,7 @@ def next_runs(belief: Belief, window: Window, count: int, built: Collection[str]
             early_stop.bracket(belief) if guide else (max(i for i in belief.odds if i < belief.horizon), belief.horizon)
         )
         if any(i not in belief.untestable for i in range(low + 1, high)):
-            return Wish(choice.halve(belief, low, high, count, built), "search", guide)
+            return Wish(choice.halve(belief, low, high, count, built), "search", guide, bracket=(low, high))
         unsettled = [i for i in (low, high) if guide and not belief.confirmed(i) and belief.runs(i) < 4]
         if unsettled and not (sure and (window.before, window.first) == (low, high)):
             return Wish(_spread(belief, unsettled, count), "confirm")

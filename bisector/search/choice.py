@@ -10,7 +10,7 @@ import numpy as np
 from bisector.judges.evidence import Floats
 from bisector.search.belief import Belief
 
-_BYTES_PER_SECOND = 40e6
+BYTES_PER_SECOND = 40e6
 
 
 def _costs(belief: Belief, built: Collection[str]) -> Floats:
@@ -18,7 +18,7 @@ def _costs(belief: Belief, built: Collection[str]) -> Floats:
     runs = [run for usable in belief.usable.values() for run in usable]
     seconds = statistics.median(run.seconds for run in runs) + 0.01
     build = min((run.build_seconds for run in runs if run.build_seconds > 0.5), default=0.0)
-    costs = np.array([seconds + build + candidate.size / _BYTES_PER_SECOND for candidate in belief.range.candidates])
+    costs = np.array([seconds + build + candidate.size / BYTES_PER_SECOND for candidate in belief.range.candidates])
     costs[[*belief.usable, *(i for i, version in enumerate(belief.ids) if version in built)]] = seconds
     if belief.untestable:
         # Broken candidates come in stretches.
@@ -79,3 +79,8 @@ def informative(belief: Belief, count: int, built: Collection[str]) -> list[int]
     for index in busy:
         cuts.remove(min(cuts, key=lambda cut: abs(cut - index)))
     return cuts
+
+
+def after_halving(belief: Belief, low: int, middle: int, high: int, built: Collection[str]) -> list[int]:
+    """The next step on either side of one that is about to run."""
+    return [i for part in ((low, middle), (middle, high)) for i in halve(belief, *part, 1, built)]

@@ -12,7 +12,9 @@ from bisector.search.belief import Belief
 from bisector.spec import Spec
 from bisector.trial import SKETCH_STEPS, Guide
 
-_WORTH_SECONDS = 8.0
+_WORTH_SECONDS = 2.0
+# Both neighbours run again in full, so a short trial that is mostly imports would cost more than it saves.
+_WORTH_SHARE = 0.7
 _PARTED = 1e-3
 # Sketch points to watch after the curves have parted.
 _MARGIN = 2
@@ -33,7 +35,9 @@ def learn_guide(spec: Spec, judge: Judge, old: Runs, new: Runs) -> Guide | None:
         length = parted[0] + 1 + _MARGIN if parted else math.inf
         if length <= len(pairs) and 3 * SKETCH_STEPS[int(length) - 1] <= min(one.count, other.count):
             guide = Guide(name, one.sketch[: int(length)], other.sketch[: int(length)])
-            if all(map(math.isfinite, guide.old + guide.new)):
+            share = SKETCH_STEPS[int(length) - 1] / one.count
+            pays = a.lead_seconds + share * (a.seconds - a.lead_seconds) <= _WORTH_SHARE * a.seconds
+            if pays and all(map(math.isfinite, guide.old + guide.new)):
                 return guide
     return None
 

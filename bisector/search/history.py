@@ -1,7 +1,8 @@
 """Observations, sorted by candidate, and the trials that would add to them."""
 
+import copy
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from bisector.candidates.ranges import Range
@@ -13,6 +14,10 @@ from bisector.trial import Behaviour, Guide, Observation, Purpose, Trial
 def nth_run(spec: Spec, number: int) -> tuple[int, int]:
     """(seed, repetition). Every candidate goes through the same seeds in the same order, which pairs them."""
     return (number, 0) if spec.varies_seed else (0, number)
+
+
+def _number(trial: Trial) -> int:
+    return trial.seed + trial.repetition
 
 
 def as_judged(spec: Spec, run: Observation) -> Observation:
@@ -33,6 +38,8 @@ class History:
         self.observations: list[Observation] = []
         self.full: defaultdict[str, list[Observation]] = defaultdict(list)
         self.followed: dict[str, Behaviour] = {}
+        self.borrowed: dict[str, list[Observation]] = {}
+        self.declined: set[str] = set()
         # Sorted, so that the order in which results arrived cannot change the verdict.
         for run in sorted(observations, key=lambda run: (run.trial.seed, run.trial.repetition)):
             # A release's own run also counts for a candidate that asks for the very recipe that it ran in.
@@ -40,14 +47,38 @@ class History:
             if candidate is None or run.trial.trace:
                 continue
             self.observations.append(run := as_judged(spec, run))
-            if run.followed:
+            counts = run.followed or not (run.trial.repetition if spec.varies_seed else run.trial.seed)
+            if run.status == "declined":
+                self.declined.add(candidate)
+            elif counts and run.loans and run.trial.place in self._ids:
+                self.borrowed.setdefault(candidate, []).append(run)
+            elif run.followed:
                 self.followed[candidate] = run.followed
-            elif not (run.trial.repetition if spec.varies_seed else run.trial.seed):
+            elif counts:
                 self.full[candidate].append(run)
+
+    def with_borrowed(self) -> "History":
+        """As if the borrowed runs were the candidates' own, except at a seed that did run in the own environment."""
+        merged = copy.copy(self)
+        merged.full = defaultdict(list, {candidate: list(runs) for candidate, runs in self.full.items()})
+        merged.followed, merged.borrowed = dict(self.followed), {}
+        for candidate, runs in self.borrowed.items():
+            for run in runs:
+                if run.followed:
+                    merged.followed.setdefault(candidate, run.followed)
+                elif all(_number(run.trial) != _number(other.trial) for other in merged.full[candidate]):
+                    merged.full[candidate].append(run)
+        return merged
 
     @property
     def runs_left(self) -> int:
         return self.spec.max_runs - sum(run.spent_a_run for run in self.observations) - len(self.running)
+
+    @property
+    def side_by_side(self) -> int:
+        """How many trials at once the node has room for, by its runs of this repro so far."""
+        rooms = [run.side_by_side for runs in self.full.values() for run in runs if not run.reused and run.sandbox]
+        return min(rooms) if len(rooms) > 1 else 1
 
     @property
     def busy(self) -> list[str]:
@@ -66,14 +97,18 @@ class History:
         purpose = purpose if trial.purpose == "search" else trial.purpose
         return replace(trial, seed=seed, repetition=repetition, purpose=purpose, guide=guide)
 
-    def trials(self, candidates: Iterable[str], purpose: Purpose, guide: Guide | None = None) -> list[Trial]:
+    def trials(
+        self, candidates: Iterable[str], purpose: Purpose, guide: Guide | None = None, may_borrow: Collection[str] = ()
+    ) -> list[Trial]:
         """The next trial of each candidate; one that is named twice gets two."""
         planned: list[tuple[str, Trial]] = []
         for candidate in candidates:
-            earlier = [run.trial for run in self.full.get(candidate, ())]
+            lent = self.borrowed.get(candidate, ()) if candidate in may_borrow else ()
+            earlier = [run.trial for run in (*self.full.get(candidate, ()), *lent) if not run.followed]
             earlier += [trial for other, trial in (*self.running, *planned) if other == candidate]
-            taken = {trial.seed + trial.repetition for trial in earlier}
-            planned.append((candidate, self.trial(candidate, min(set(range(len(taken) + 1)) - taken), purpose, guide)))
+            taken = set(map(_number, earlier))
+            trial = self.trial(candidate, min(set(range(len(taken) + 1)) - taken), purpose, guide)
+            planned.append((candidate, replace(trial, may_borrow=candidate in may_borrow)))
         return [trial for _, trial in planned]
 
     def spread(self, candidates: Sequence[str], count: int) -> list[str]:

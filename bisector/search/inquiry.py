@@ -12,9 +12,9 @@ from bisector.candidates.ranges import Range
 from bisector.judges import ends
 from bisector.judges.comparison import Comparison, More
 from bisector.judges.judge import Judge, Rank
-from bisector.search import all_changes, audit, early_stop
+from bisector.search import all_changes, audit, borrowing
 from bisector.search.belief import Belief, Window
-from bisector.search.boundary import Wish, next_runs
+from bisector.search.boundary import Wish
 from bisector.search.history import History
 from bisector.verdict import Effect, Verdict
 
@@ -113,7 +113,7 @@ def inquire(whole: Belief, count: int, built: Collection[str], *, may_run: bool)
         is_whole = part.range is whole.range
         belief = whole if is_whole else Belief(history, part.range, compared)
         window = belief.likeliest()
-        wish = next_runs(belief, window, count, built)
+        wish = borrowing.next_runs(belief, window, count, built)
         if wish and belief.drift > _SURE_OF_DRIFT and sum(map(len, belief.usable.values())) >= _RUNS_FOR_A_DRIFT:
             if is_whole or not inquiry.boundaries:
                 inquiry.is_drift = True
@@ -172,14 +172,10 @@ def _parts(boundary: Boundary, is_whole: bool) -> Iterator[Part]:
 
 def _audit(belief: Belief, window: Window) -> Wish | None:
     history = belief.history
-    if history.spec.all:
-        wish = Wish(all_changes.outstanding(belief), "audit")
-    elif audit.has_time(belief):
-        wish = Wish(audit.unaudited(belief, window.before), "audit", early_stop.trusted_guide(belief))
-    else:
-        return None
-    idle = [index for index in wish.indices if belief.ids[index] not in history.busy]
-    return Wish(idle, wish.purpose, wish.guide) if wish.indices else None
+    if not history.spec.all:
+        return audit.next_runs(belief, window.before)
+    wanted = all_changes.outstanding(belief)
+    return Wish([index for index in wanted if belief.ids[index] not in history.busy], "audit") if wanted else None
 
 
 def is_slight(values: tuple[float, float] | None, jump: float, share: float, own_share: float = 0.2) -> bool:

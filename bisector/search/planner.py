@@ -1,7 +1,7 @@
 """plan(spec, releases, observations): the trials to run next, or the verdict. No I/O, no clock, no hidden state."""
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bisector.candidates.ranges import Range
 from bisector.candidates.releases import release_range
@@ -9,7 +9,7 @@ from bisector.judges import ends
 from bisector.judges.comparison import Comparison, More, cannot_tell
 from bisector.judges.judge import Judge
 from bisector.releases import Release
-from bisector.search import findings, quick_search, verdicts
+from bisector.search import borrowing, choice, findings, quick_search, verdicts
 from bisector.search.belief import Belief
 from bisector.search.boundary import Wish
 from bisector.search.history import History
@@ -47,15 +47,18 @@ def plan_range(history: History, slots: int = 1, built: Collection[str] = ()) ->
     if isinstance(comparison, Verdict):
         return comparison, []
     free = max(0, min(slots - len(running), history.runs_left))
+    # Idle cores get only work that is needed whatever comes of the rest; a wider search would fetch and run more.
+    spare = max(free, min(history.side_by_side - len(running), history.runs_left))
     may_run = bool(free or running)
     if isinstance(comparison, More):
         if not may_run:
             return cannot_tell(f"{spec.max_runs} runs were too few to compare the ends. Raise --max-runs."), []
         quick = quick_search.start(history)
-        trials = quick.trials(free, built) if quick else None
-        return Plan(
-            history.trials(history.spread(comparison.candidates, free), "ends") if trials is None else trials
-        ), []
+        if quick and (steps := quick.next_trials(free, spare, built)):
+            return Plan(steps[0], upcoming=steps[1]), []
+        chosen = history.spread(comparison.candidates, spare)
+        unbuilt = [end for end in comparison.candidates if end not in chosen and not history.started(end)]
+        return Plan(history.trials(chosen, "ends"), upcoming=unbuilt), []
 
     whole = Belief(history, searched, comparison)
     if spec.ends_only:
@@ -65,10 +68,14 @@ def plan_range(history: History, slots: int = 1, built: Collection[str] = ()) ->
         lead = findings.leading(inquiry)
         return verdicts.conclude(inquiry), [whole, lead.belief] if lead else [whole]
     if isinstance(inquiry.need, More):
-        return Plan(history.trials(history.spread(inquiry.need.candidates, free), "confirm")), [whole]
+        return Plan(history.trials(history.spread(inquiry.need.candidates, spare), "confirm")), [whole]
     belief, wish = inquiry.need
-    trials = history.trials([belief.ids[i] for i in wish.indices[:free]], wish.purpose, wish.guide)
-    return Plan(trials, _stale(belief), _upcoming(belief, wish, free)), [whole]
+    count = free if wish.purpose == "search" else spare
+    lent = [belief.ids[i] for i in wish.may_borrow]
+    trials = history.trials([belief.ids[i] for i in wish.indices[:count]], wish.purpose, wish.guide, lent)
+    trials = [replace(trial, most_bytes=wish.most_bytes) for trial in trials]
+    steering = borrowing.rough(belief)
+    return Plan(trials, _stale(steering), _upcoming(steering, wish, count, built)), [whole]
 
 
 def compare_ends(history: History) -> tuple[Range, Comparison]:
@@ -111,13 +118,15 @@ def _stale(belief: Belief) -> list[Trial]:
     ]
 
 
-def _upcoming(belief: Belief, wish: Wish, free: int) -> list[str]:
-    if wish.purpose == "audit":
-        likely = list(wish.indices[free : free + 1])
-    elif wish.purpose == "search" and len(wish.indices) == 1:
-        likely = [int(belief.chances.cumsum().searchsorted(share)) for share in (0.25, 0.75)]
+def _upcoming(belief: Belief, wish: Wish, count: int, built: Collection[str]) -> list[str]:
+    if wish.purpose != "search":
+        # A build ahead borrows as the trial that it goes with does.
+        alike = [i for i in wish.indices[count:] if (i in wish.may_borrow) == (wish.indices[0] in wish.may_borrow)]
+        return [belief.ids[i] for i in alike if i not in wish.indices[:count]][:1]
+    if len(wish.indices) != 1:
+        return []
+    if wish.bracket:
+        likely = choice.after_halving(belief, wish.bracket[0], wish.indices[0], wish.bracket[1], built)
     else:
-        likely = []
-    return [
-        belief.ids[i] for i in likely if i not in belief.usable and i not in (*belief.untestable, *wish.indices[:1])
-    ]
+        likely = [int(belief.chances.cumsum().searchsorted(share)) for share in (0.25, 0.75)]
+    return [belief.ids[i] for i in likely if i not in (*belief.usable, *belief.untestable, *wish.indices)]

@@ -1,8 +1,10 @@
 """The state of a search, for people to look at. The planner does not depend on it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from bisector.judges.evidence import Runs
+from bisector.search import borrowing
 from bisector.search.belief import Belief
 from bisector.search.findings import why_untestable
 from bisector.search.history import History
@@ -12,6 +14,18 @@ from bisector.verdict import Mark, Progress, Status
 
 def progress(history: History, beliefs: Sequence[Belief]) -> Progress:
     """Where beliefs overlap, the last one marks a candidate."""
+    steering = [borrowing.rough(belief) for belief in beliefs]
+    counts_borrowed = not beliefs or steering[-1] is not beliefs[-1]
+    shown = _marked(history.with_borrowed() if counts_borrowed else history, steering)
+    for candidate, runs in history.borrowed.items():
+        if (mark := shown.marks.get(candidate)) and not history.full.get(candidate):
+            shown.marks[candidate] = replace(
+                mark, detail=f"with {' and '.join(map(str, runs[0].loans))}: {mark.detail}"
+            )
+    return shown
+
+
+def _marked(history: History, beliefs: Sequence[Belief]) -> Progress:
     spec = history.spec
     old: Status = "bad" if history.range.finds_fix else "good"
     new: Status = "good" if history.range.finds_fix else "bad"
@@ -24,7 +38,7 @@ def progress(history: History, beliefs: Sequence[Belief]) -> Progress:
 
     for belief in beliefs:
         for index, candidate in enumerate(belief.ids):
-            runs = history.full.get(candidate, ())
+            runs = belief.history.full.get(candidate, ())
             if index in belief.untestable:
                 marks[candidate] = Mark("untestable", why_untestable(runs, belief.judge.metric), len(runs))
             elif index in belief.odds:

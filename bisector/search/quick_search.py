@@ -14,7 +14,7 @@ from bisector.judges.comparison import FEWEST_SEEDS, Comparison, End, More
 from bisector.judges.judge import Judge
 from bisector.judges.level import is_large
 from bisector.judges.symptoms import Profiles
-from bisector.search import choice, early_stop
+from bisector.search import borrowing, choice, early_stop
 from bisector.search.belief import Belief
 from bisector.search.history import History
 from bisector.trial import Guide, Trial
@@ -30,13 +30,16 @@ class QuickSearch:
     # From seed 0 alone. It steers, and no verdict rests on it.
     rough: Belief
     guide: Guide
+    may_borrow: bool
 
-    def trials(self, count: int, built: Collection[str]) -> list[Trial] | None:
-        """None once it has nothing more to offer."""
-        low, high = early_stop.bracket(self.rough)
+    def next_trials(self, free: int, spare: int, built: Collection[str]) -> tuple[list[Trial], list[str]] | None:
+        """With the candidates that are likely to come after them. None once it has nothing more to offer."""
+        ids, (low, high) = self.rough.ids, early_stop.bracket(self.rough)
         if not self._are_neighbours(low, high):
-            chosen = choice.halve(self.rough, low, high, max(count, 1), built)[:count]
-            return [self.history.trial(self.rough.ids[i], 0, "search", self.guide) for i in chosen]
+            chosen = choice.halve(self.rough, low, high, max(free, 1), built)[:free]
+            trials = [self.history.trial(ids[i], 0, "search", self.guide) for i in chosen]
+            likely = choice.after_halving(self.rough, low, chosen[0], high, built) if len(chosen) == 1 else []
+            return [replace(trial, may_borrow=self.may_borrow) for trial in trials], [ids[i] for i in likely]
         wanted = [
             (self.rough.ids[i], self.history.trial(self.rough.ids[i], seed, "confirm"))
             for seed in _SEEDS
@@ -45,7 +48,8 @@ class QuickSearch:
         missing = [(one, trial) for one, trial in wanted if all(run.trial != trial for run in self.history.full[one])]
         if not missing or not isinstance(self._compare(low, high), More):
             return None
-        return [trial for one, trial in missing if (one, trial) not in self.history.running][:count]
+        idle = [(one, trial) for one, trial in missing if (one, trial) not in self.history.running]
+        return [trial for _, trial in idle[:spare]], [one for one, _ in idle[spare : spare + 1]]
 
     def judge(self) -> Judge | None:
         """The judge, once the ends and their short trials together show the difference."""
@@ -93,6 +97,7 @@ def start(history: History) -> QuickSearch | None:
         return None
     at_seed_0 = [run for run in history.observations if not run.trial.seed]
     first = History(spec, history.range, at_seed_0, [trial for _, trial in history.running])
-    rough = Belief(first, history.range, judge.turned() if history.range.finds_fix else judge)
+    own = Belief(first, history.range, judge.turned() if history.range.finds_fix else judge)
+    rough = borrowing.rough(own)
     guide = early_stop.trusted_guide(rough)
-    return QuickSearch(history, rough, guide) if guide else None
+    return QuickSearch(history, rough, guide, borrowing.is_allowed(own)) if guide else None

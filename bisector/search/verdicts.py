@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from bisector.judges.comparison import cannot_tell
 from bisector.judges.judge import Rank
-from bisector.search import all_changes, findings
+from bisector.search import all_changes, borrowing, findings
 from bisector.search.audit import unaudited
 from bisector.search.belief import Belief, Window
 from bisector.search.boundary import SUSPICIOUS
@@ -139,7 +139,15 @@ def _notes(inquiry: Inquiry, lead: Boundary) -> list[str]:
             f"Earlier releases that were not run are inferred to be like {searched.name(belief.ids[0])} "
             f"({len(skipped)} of them); --all runs every release."
         )
-    if flipped := [belief.ids[i] for i, odds in belief.odds.items() if i > window.first and odds < CHANGED_BACK]:
+    if declined := [belief.ids[i] for i in skipped if belief.ids[i] in history.declined]:
+        notes.append(
+            f"The audit had no time for the downloads of {findings.listed(searched.package, declined)}; "
+            "--audit SECONDS gives it more."
+        )
+    notes += borrowing.notes(belief)
+    if flipped := [
+        belief.ids[i] for i, odds in borrowing.rough(belief).odds.items() if i > window.first and odds < CHANGED_BACK
+    ]:
         notes.append(
             f"It changes back later in the range, on {findings.listed(searched.package, flipped)}; "
             "--all lists every change."

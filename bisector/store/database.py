@@ -3,12 +3,12 @@
 import contextlib
 import fcntl
 from collections.abc import Callable, Iterator
+from importlib import import_module
 from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import URL, Connection, event, exc, inspect, literal, make_url, text
-from sqlalchemy.dialects import postgresql, sqlite
 from sqlmodel import Session, SQLModel, create_engine
 
 from bisector.errors import InputError, MachineError
@@ -132,7 +132,7 @@ def _outages() -> Iterator[None]:
 
 def insert_new(session: Session, row: SQLModel) -> bool:
     """False if a row with the same key is there, even one that a concurrent transaction has just added."""
-    dialect = sqlite if session.get_bind().dialect.name == "sqlite" else postgresql
+    dialect = import_module(f"sqlalchemy.dialects.{session.get_bind().dialect.name}")
     values = {name: value for name, value in row.model_dump().items() if value is not None}
     statement = dialect.insert(type(row)).values(values).on_conflict_do_nothing()
     return session.connection().execute(statement.returning(literal(1))).first() is not None

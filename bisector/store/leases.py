@@ -24,6 +24,8 @@ from bisector.store.tables import BisectionRow, ObservationRow, TrialRow
 from bisector.trial import Answer, Failure, Observation, Recipe, Setup, Trial
 
 _MOST_LOST_LEASES = 3
+# A release has only a few runs with borrowed builds before one in its own environment.
+_MOST_SCANNED = 12
 # How long a trial is held for the node that has its environment.
 _PREFERENCE_SECONDS = 2.0
 # A trial that must run alone has its node drained if what runs there is this young, or once it has waited this long.
@@ -124,11 +126,12 @@ def _claim(session: Session, db: Database, node: Node, trial_id: int, row: Bisec
 
 def _earlier_recipe(session: Session, trial: TrialRow) -> Recipe | None:
     """So that every node runs a release in the same pins."""
-    query = select(ObservationRow.summary).join(TrialRow).order_by(col(TrialRow.id)).limit(1)
-    summary = session.exec(
-        query.where(TrialRow.bisection_id == trial.bisection_id, TrialRow.release == trial.release)
-    ).first()
-    run = codec.decode(Observation, summary) if summary else None
+    query = select(ObservationRow.summary).join(TrialRow).order_by(col(TrialRow.id))
+    summaries = session.exec(
+        query.where(TrialRow.bisection_id == trial.bisection_id, TrialRow.release == trial.release).limit(_MOST_SCANNED)
+    )
+    runs = (codec.decode(Observation, summary) for summary in summaries)
+    run = next((run for run in runs if not run.loans and run.status != "declined"), None)
     return run.recipe if run and not run.trial.recipe else None
 
 

@@ -34,10 +34,10 @@ _DECIDE_A_RESULT |= {"bad_if", "good_if", "locks"}
 
 @dataclass(frozen=True)
 class Earlier:
-    """A bisection's reuse key, and the stored observation of each request that it need not run."""
+    """A bisection's reuse key, and the observation of each request that it need not run, by whether that borrowed."""
 
     key: str | None
-    observations: dict[Trial | Lookup, int | None]
+    observations: dict[tuple[Trial | Lookup, bool], int | None]
 
 
 def _key(row: BisectionRow, spec: Spec, setup: Setup, hardware: str, settings: Settings) -> str | None:
@@ -70,13 +70,13 @@ def find(session: Session, row: BisectionRow, setup: Setup, hardware: str, setti
     query = select(ObservationRow.id, ObservationRow.kind, ObservationRow.summary).order_by(col(ObservationRow.id))
     for observation_id, kind, summary in session.exec(query.where(ObservationRow.reuse_key == earlier.key)):
         if kind == "lookup":
-            earlier.observations[codec.decode(Answer, summary).lookup] = observation_id
+            earlier.observations[codec.decode(Answer, summary).lookup, False] = observation_id
             continue
         run = codec.decode(Observation, summary)
         is_asked = spec.explain or spec.locks or spec.has_git_end or not run.trial.follows_the_verdict
-        wanted = is_asked and (spec.shortcuts or not run.trial.guide)
+        wanted = is_asked and (spec.shortcuts or not (run.trial.guide or run.loans))
         if wanted and run.trial.release in versions and run.seconds < spec.timeout:
-            earlier.observations[run.trial] = observation_id
+            earlier.observations[run.trial, bool(run.loans)] = observation_id
     return earlier
 
 
@@ -100,7 +100,7 @@ def adopt(session: Session, row: BisectionRow, earlier: Earlier) -> None:
             observation_id=observation_id,
             reused=True,
         )
-        for request, observation_id in earlier.observations.items()
+        for (request, _), observation_id in earlier.observations.items()
         if observation_id in stored
     )
     session.flush()

@@ -49,6 +49,8 @@ class PackageIndex(Loopback):
         self.simple = f"{self.url}/simple"
         self._pages, self._files = defaultdict(list), {}
         self.failures = 0
+        # Without it, uv fetches a whole wheel to learn what that needs.
+        self.serves_metadata = False
         # Clear it, and downloads hang until it is set again.
         self.flowing = threading.Event()
         self.flowing.set()
@@ -66,6 +68,7 @@ class PackageIndex(Loopback):
                 "size": len(content),
                 **dated,
                 "yanked": yanked,
+                "core-metadata": self.serves_metadata and filename.endswith(".whl"),
             }
         )
 
@@ -83,6 +86,9 @@ class PackageIndex(Loopback):
             self.failures -= 1
             return 503, {}, b"down"
         shelf, _, name = unquote(request.path).strip("/").rpartition("/")
+        if shelf == "files" and name.endswith(".metadata"):
+            with zipfile.ZipFile(io.BytesIO(self._files[name.removesuffix(".metadata")])) as archive:
+                return 200, {}, archive.read(next(path for path in archive.namelist() if path.endswith("/METADATA")))
         if shelf == "files":
             self.flowing.wait(120)
             return 200, {}, self._files[name]

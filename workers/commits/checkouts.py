@@ -19,7 +19,7 @@ from bisector.trial import Recipe
 from workers.commits import declarations, layout, wheels
 from workers.commits.git import GitError
 from workers.commits.repository import Repository, Tree, opened
-from workers.environments import cache, overlays, projects, sdists
+from workers.environments import cache, eviction, overlays, projects, sdists
 from workers.environments.uv import uv
 from workers.execution.scratch import scratch
 from workers.execution.task import Task, UntestableError
@@ -88,7 +88,7 @@ def _install_built(
         with task.lock(settings.folder("locks") / f"build-{key}"):
             if not target.exists():
                 _build(settings, source, repository, recipe.python, version, target, task)
-                cache.prune(settings, task)
+                eviction.prune(settings, task)
         target.touch()
         wheel = next(target.glob("*.whl"))
         if canonicalize_name(built := wheel.name.partition("-")[0]) != source.package:

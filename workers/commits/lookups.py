@@ -6,7 +6,7 @@ from bisector.trial import Answer, Lookup
 from workers.commits import ends, later, spans
 from workers.commits.git import GitError
 from workers.commits.tools import Tools
-from workers.environments import cache
+from workers.environments import eviction
 from workers.execution.task import Task, UntestableError
 
 KINDS = {
@@ -28,5 +28,5 @@ def answer(tools: Tools, job: Job, lookup: Lookup, task: Task) -> Answer:
         if lookup.kind == "ends":
             raise
         return Answer(lookup, problem=str(error).rstrip("."))
-    cache.prune(tools.settings, task)
+    eviction.prune(tools.settings, task)
     return found

@@ -1,34 +1,44 @@
-"""The disk that environments take, and keeping it under a soft budget.
+"""What the cache holds, and the disk that it takes.
 
-Environments are hard links into uv's cache, so removing one frees nothing until the unpacked wheels that no other
-environment links to go as well. uv fetches a missing one again.
+Environments are hard links to the unpacked wheels in uv's cache, so an environment's marker names its wheels, and a
+ledger keeps the size of each.
 """
 
 import contextlib
+import os
 import stat
+import time
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
+
+from packaging.utils import canonicalize_name
 
 from bisector import codec
 from bisector.settings import Settings
 from bisector.trial import Recipe
 from workers.execution import scratch
-from workers.execution.task import Task, try_lock
 
 MARKER = "bisector.json"
 # Folders whose entries are evicted in turn with environments. The modification time of one is its last use.
-REPOSITORIES, BUILDS = "repositories", "builds"
-_sizes: dict[Path, int] = {}
+REPOSITORIES, BUILDS, DOWNLOADS = "repositories", "builds", "downloads"
+# What may grow unseen is measured again after this long.
+_TRUSTED_SECONDS = 600
 
 
 @dataclass(frozen=True)
 class Marker:
-    """Written last, so an environment without one is half-built. Its modification time is the last use."""
+    """Written last, so an environment without one is half-built. Its modification time is the last use.
+
+    `wheels` are the folders in uv's cache that it links to; None in the marker of an earlier version.
+    """
 
     recipe: Recipe
     label: str
     size: int
     unshared_size: int
+    wheels: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -38,35 +48,105 @@ class Entry:
     used: float
 
 
-def size_of(folder: Path, *, unshared: bool = False) -> int:
-    return sum(
-        status.st_blocks * 512
-        for _, status in scratch.walk(folder)
-        if not unshared or status.st_nlink == 1 or stat.S_ISDIR(status.st_mode)
-    )
+@dataclass(frozen=True)
+class Wheel:
+    """An unpacked one, which never changes. `info` is its .dist-info folder."""
+
+    info: str
+    size: int
+
+    @property
+    def package(self) -> str:
+        return canonicalize_name(self.info.partition("-")[0])
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """By path from the home: the unpacked wheels, and (size, when it was measured) of other folders."""
+
+    wheels: dict[str, Wheel]
+    folders: dict[str, tuple[int, float]]
+
+    @property
+    def size(self) -> int:
+        return sum(wheel.size for wheel in self.wheels.values()) + sum(size for size, _ in self.folders.values())
+
+
+def sizes_of(folder: Path) -> tuple[int, int]:
+    """(all of it, what no other folder links to)."""
+    total = unshared = 0
+    for _, status in scratch.walk(folder):
+        total += status.st_blocks * 512
+        if status.st_nlink == 1 or stat.S_ISDIR(status.st_mode):
+            unshared += status.st_blocks * 512
+    return total, unshared
+
+
+def size_of(folder: Path) -> int:
+    return sizes_of(folder)[0]
+
+
+@lru_cache(maxsize=2048)
+def _marker(text: str) -> Marker:
+    return codec.decode(Marker, text)
 
 
 def entries(settings: Settings) -> list[Entry]:
     """Least recently used first."""
     found = []
-    for path in settings.folder("environments").glob(f"*/{MARKER}"):
+    for folder in settings.folder("environments").iterdir():
         with contextlib.suppress(OSError, ValueError):
-            found.append(Entry(path.parent, codec.decode(Marker, path.read_text()), path.stat().st_mtime))
+            found.append(Entry(folder, _marker((folder / MARKER).read_text()), (folder / MARKER).stat().st_mtime))
     return sorted(found, key=lambda entry: entry.used)
 
 
-def _archives(settings: Settings) -> list[Path]:
-    return list(settings.folder("uv").glob("archive-*/*"))
+def ledger(settings: Settings) -> Ledger:
+    """Brought up to date by measuring only what is new or has been used. Any process may lose or rewrite it."""
+    home, path, now = settings.folder(), settings.folder("recipes") / "sizes.json", time.time()
+    kept = Ledger({}, {})
+    with contextlib.suppress(OSError, ValueError):
+        kept = codec.decode(Ledger, path.read_text())
+    current = Ledger({}, {})
+    for archives in settings.folder("uv").glob("archive-*"):
+        for name in (f"uv/{archives.name}/{entry}" for entry in os.listdir(archives)):
+            current.wheels[name] = kept.wheels.get(name) or _measured(home / name)
+    evictable = [entry for name in (REPOSITORIES, BUILDS, DOWNLOADS) for entry in settings.folder(name).iterdir()]
+    for folder in (settings.folder("wheels"), settings.folder("bytecode"), *evictable):
+        name = str(folder.relative_to(home))
+        size, measured = kept.folders.get(name, (0, 0.0))
+        with contextlib.suppress(OSError):
+            is_stale = measured < max(now - _TRUSTED_SECONDS, folder.stat().st_mtime)
+            current.folders[name] = (size_of(folder), now) if is_stale else (size, measured)
+    if current != kept:
+        scratch.write_whole(path, codec.encode(current))
+    return current
+
+
+def _measured(archive: Path) -> Wheel:
+    return Wheel(next((info.name for info in archive.glob("*.dist-info")), ""), size_of(archive))
+
+
+def linked_wheels(settings: Settings, environment: Path, wheels: Mapping[str, Wheel]) -> tuple[str, ...]:
+    home = settings.folder()
+    installed = {info.name: info for info in environment.glob("lib/python*/site-packages/*.dist-info")}
+    linked = []
+    for name, wheel in wheels.items():
+        with contextlib.suppress(OSError):
+            # Builds for different Pythons have one name.
+            if (info := installed.get(wheel.info)) and (info / "METADATA").samefile(
+                home / name / wheel.info / "METADATA"
+            ):
+                linked.append(name)
+    return tuple(linked)
+
+
+def mark(settings: Settings, environment: Path, recipe: Recipe, label: str) -> None:
+    wheels = linked_wheels(settings, environment, ledger(settings).wheels)
+    scratch.write_whole(environment / MARKER, codec.encode(Marker(recipe, label, *sizes_of(environment), wheels)))
 
 
 def usage(settings: Settings) -> int:
-    archives = _archives(settings)
-    # An unpacked wheel never changes, so it is measured once.
-    _sizes.update({archive: size_of(archive) for archive in archives if archive not in _sizes})
-    others = sum(size_of(settings.folder(name)) for name in ("wheels", "downloads", "bytecode", REPOSITORIES, BUILDS))
-    return (
-        sum(_sizes[archive] for archive in archives) + sum(e.marker.unshared_size for e in entries(settings)) + others
-    )
+    return ledger(settings).size + sum(entry.marker.unshared_size for entry in entries(settings))
 
 
 def use_lock(settings: Settings, key: str) -> Path:
@@ -76,55 +156,3 @@ def use_lock(settings: Settings, key: str) -> Path:
 def install_lock(settings: Settings) -> Path:
     """Shared while uv links from its cache, exclusive while unlinked wheels are removed from it."""
     return settings.folder("locks") / "install"
-
-
-def _evict(settings: Settings, path: Path) -> bool:
-    with try_lock(use_lock(settings, path.name)) as idle:
-        if idle:
-            (path / MARKER).unlink(missing_ok=True)
-            scratch.remove(path)
-        return idle
-
-
-def _drop_unlinked(settings: Settings) -> None:
-    archives = _archives(settings)
-    linked = {a.name for a in archives if any(path.stat().st_nlink > 1 for path in a.glob("*.dist-info/METADATA"))}
-    # First uv's pointers: for a wheel that was built here, it trusts one whose files are gone and fails.
-    for link in settings.folder("uv").glob("wheels-*/**/*"):
-        if link.is_symlink() and link.readlink().name not in linked:
-            for path in (Path(f"{link}.rev"), Path(f"{link}.http"), link):
-                path.unlink(missing_ok=True)
-    for archive in archives:
-        if archive.name not in linked:
-            # Moved first, so that uv never finds half of it.
-            with scratch.scratch(settings) as folder:
-                archive.rename(folder / "archive")
-    for path in settings.folder("bytecode").glob("*/*.pyc"):
-        with contextlib.suppress(OSError):
-            if path.stat().st_nlink == 1:
-                path.unlink()
-
-
-def prune(settings: Settings, task: Task, budget: int | None = None, room: int = 0) -> int:
-    """Evict the least recently used until the cache and `room` more bytes fit. One in use stays. Gives the count."""
-    used = usage(settings)
-    budget = (settings.cache_budget(used) if budget is None else budget) - room
-    if used <= budget:
-        return 0
-    evicted = 0
-    task.activity = "freeing disk space"
-    with task.lock(install_lock(settings)):
-        for path in settings.folder("environments").iterdir():
-            if not (path / MARKER).exists():
-                _evict(settings, path)
-        for path in settings.folder("downloads").iterdir():
-            _evict(settings, path)
-        _drop_unlinked(settings)
-        environments = {entry.path: entry.used for entry in entries(settings)}
-        others = [path for name in (REPOSITORIES, BUILDS) for path in settings.folder(name).iterdir()]
-        last_use = environments | {path: path.stat().st_mtime for path in others}
-        for path in sorted(last_use, key=last_use.__getitem__):
-            if usage(settings) > budget and _evict(settings, path) and path in environments:
-                evicted += 1
-                _drop_unlinked(settings)
-    return evicted

@@ -14,7 +14,7 @@ from bisector import codec
 from bisector.index import Index
 from bisector.settings import Settings
 from bisector.trial import Recipe
-from workers.environments import cache, interpreters, sdists, torch_builds
+from workers.environments import cache, eviction, interpreters, sdists, torch_builds
 from workers.environments.repairs import repairs_for
 from workers.environments.resolution import GENERATION, Request, Resolver
 from workers.environments.uv import uv
@@ -39,10 +39,8 @@ class Environments:
 
     def recipe(self, request: Request, imports: Sequence[str], task: Task, repairs: tuple[str, ...] = ()) -> Recipe:
         """Resolve, build, check the imports and repair. A check that still fails is left for the judge."""
-        where = self._settings.index_url, self._settings.torch_index_url
-        key = codec.digest(GENERATION, request, imports, repairs, where)
-        known = self._settings.folder("recipes") / f"{key}.json"
-        with task.lock(self._settings.folder("locks") / f"recipe-{key}"):
+        known = self._record(request, imports, repairs)
+        with task.lock(self._settings.folder("locks") / f"recipe-{known.stem}"):
             if known.exists():
                 return codec.decode(Recipe, known.read_text())
             recipe, errors = self._repaired(request, imports, repairs, task)
@@ -54,6 +52,16 @@ class Environments:
                         recipe = suited
             write_whole(known, codec.encode(recipe))
             return recipe
+
+    def foreseen(self, request: Request, imports: Sequence[str], task: Task, opaque: Sequence[str] = ()) -> Recipe:
+        """As far as it can be told with nothing installed, and with no look inside the `opaque` packages."""
+        if (known := self._record(request, imports, ())).exists():
+            return codec.decode(Recipe, known.read_text())
+        return self.resolver.resolve(replace(request, opaque=tuple(opaque)), task)
+
+    def _record(self, request: Request, imports: Sequence[str], repairs: tuple[str, ...]) -> Path:
+        where = self._settings.index_url, self._settings.torch_index_url
+        return self._settings.folder("recipes") / f"{codec.digest(GENERATION, request, imports, repairs, where)}.json"
 
     def _repaired(
         self, request: Request, imports: Sequence[str], repairs: tuple[str, ...], task: Task
@@ -98,7 +106,7 @@ class Environments:
                     except BaseException:
                         scratch.remove(venv.path)
                         raise
-                    cache.prune(settings, task)
+                    eviction.prune(settings, task)
             (venv.path / cache.MARKER).touch()
             yield venv
 
@@ -122,8 +130,14 @@ class Environments:
                 if not self.resolver.solver.build_pinned(recipe, str(error), task):
                     raise
         self._warm(venv, recipe, task)
-        marker = cache.Marker(recipe, label, cache.size_of(venv.path), cache.size_of(venv.path, unshared=True))
-        write_whole(venv.path / cache.MARKER, codec.encode(marker))
+        # Compiled now, the files are not compiled by the import check or the trial as well.
+        if (listing := self._last_imported(recipe, label.partition("==")[0])).exists():
+            self._warm(venv, recipe, task, listing)
+        cache.mark(settings, venv.path, recipe, label)
+
+    def _last_imported(self, recipe: Recipe, package: str) -> Path:
+        """The files, from the root of its environment, that the last import check of this package loaded."""
+        return self._settings.folder(f"bytecode/{recipe.python}") / f"{package}.txt"
 
     def _warm(self, venv: Venv, recipe: Recipe, task: Task, listing: Path | None = None) -> None:
         store = self._settings.folder(f"bytecode/{recipe.python}")
@@ -140,14 +154,15 @@ class Environments:
             if path.endswith("/__init__.py")
         ]
         modules = imports or [name for name in own if name == package.replace("-", "_")]
-        with scratch.scratch(self._settings) as folder, scratch.scratch(self._settings) as private:
+        with scratch.scratch(self._settings) as folder:
             report = folder / "report.json"
             venv.run(self._settings, task, venv.jail(folder), [PROBE / "check_imports.py", report, *modules])
             try:
                 found = json.loads(report.read_text()) if report.is_file() and not report.is_symlink() else {}
-                (private / "files").write_text("\n".join(found["files"]))
+                listing = self._last_imported(recipe, package)
+                write_whole(listing, "\n".join(path.removeprefix(f"{venv.path}/") for path in found["files"]))
                 errors = {module: str(error) for module, error in found["errors"].items()}
             except (ValueError, KeyError, TypeError, AttributeError):
                 return {}
-            self._warm(venv, recipe, task, private / "files")
+            self._warm(venv, recipe, task, listing)
         return errors

@@ -3,13 +3,14 @@
 import configparser
 import contextlib
 import email
-import io
 import platform
 import posixpath
 import re
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
@@ -26,7 +27,8 @@ from bisector.repro.project import Project
 from bisector.settings import Settings
 from bisector.spec import Spec
 from workers.environments import cache, interpreters, sdists
-from workers.execution.runner import Installation, write_files
+from workers.execution.layout import write_files
+from workers.execution.runner import Installation
 from workers.execution.scratch import scratch, write_whole
 from workers.execution.task import Task, UntestableError
 
@@ -123,10 +125,17 @@ def _build(settings: Settings, job: Job, repro: Repro, python: str, task: Task) 
                     write_whole(target / "problem", str(error))
         try:
             for wheel in target.glob("*.whl"):
-                return Built(archive.read_zip(io.BytesIO(wheel.read_bytes())))
+                return Built(_unpacked(wheel))
         except InputError as error:
             return Built({}, f"The wheel of {repro.name} cannot be used: {error}".rstrip("."))
         return Built({}, (target / "problem").read_text())
+
+
+@lru_cache(maxsize=2)
+def _unpacked(wheel: Path) -> Mapping[str, bytes]:
+    """Each trial needs it, and it may hold all of a large project."""
+    with wheel.open("rb") as stream:
+        return archive.read_zip(stream)
 
 
 def _from_wheel(built: Built, repro: Repro, described: Project) -> Installation:

@@ -2,10 +2,12 @@
 
 import contextlib
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from packaging.requirements import Requirement
+from packaging.version import Version
 
 from bisector import codec
 from bisector.errors import MachineError
@@ -14,7 +16,8 @@ from bisector.locks.markers import allows
 from bisector.releases import Release
 from bisector.settings import Settings
 from bisector.trial import Recipe, Setup
-from workers.environments import interpreters, torch_builds
+from workers.environments import interpreters, loans, torch_builds
+from workers.environments.downloads import Stock
 from workers.environments.installer import Environments
 from workers.environments.interpreters import NoPythonError
 from workers.environments.resolution import GENERATION, Request
@@ -23,6 +26,8 @@ from workers.execution.scratch import write_whole
 from workers.execution.task import Task, UntestableError
 
 _CUDA = "cuda"
+# Unpacked. For less, the same question should get the same Python on every machine.
+_WORTH_ANOTHER_PYTHON = 400 * 10**6
 # With no good end, this is how far back one kind of build must reach. PyTorch's index lacks the very first releases.
 _LIKELY_WALK = timedelta(days=4 * 365)
 
@@ -61,10 +66,13 @@ class Recipes:
             try:
                 # What the GPU can run is asked once the build is chosen.
                 requests = [replace(self._request(job, release, python, kind), hardware=None) for release in releases]
-                recipes = [resolve(request, task) for request in requests]
+                with ThreadPoolExecutor() as pool:
+                    recipes = list(pool.map(lambda request: resolve(request, task), requests))
                 if any(recipe.loosened for recipe in recipes):
                     loosening.append((python, recipes))
                     continue
+                if sparing := self._sparing_a_download(job, releases[0], requests, recipes, task):
+                    return sparing
                 interpreters.obtain(self.settings, python, task)
                 return python, recipes
             except UntestableError as error:
@@ -76,6 +84,25 @@ class Recipes:
             except UntestableError as error:
                 problems.append(error)
         raise next((problem for problem in problems if isinstance(problem, NoPythonError)), problems[0])
+
+    def _sparing_a_download(
+        self, job: Job, first: Release, requests: Sequence[Request], recipes: Sequence[Recipe], task: Task
+    ) -> tuple[str, list[Recipe]] | None:
+        """An older Python for which this node has more of the very same heavy builds, with its recipes."""
+        project = job.spec.project
+        if job.spec.python or project.python or project.locked:
+            return None
+        stock = Stock.here(self.settings)
+        wanted, newest = stock.large_builds(recipes), recipes[0].python
+        older = [python for python in pythons(job, first) if Version(python) < Version(newest)]
+        saved = {python: stock.at_hand(wanted, python) - stock.at_hand(wanted, newest) for python in older}
+        for python in sorted(older, key=saved.__getitem__, reverse=True):
+            if saved[python] > _WORTH_ANOTHER_PYTHON and interpreters.installed(self.settings, python):
+                with contextlib.suppress(UntestableError):
+                    others = [self.environments.resolver.resolve(replace(one, python=python), task) for one in requests]
+                    if stock.large_builds(others) == wanted:
+                        return python, others
+        return None
 
     def python(self, job: Job, release: Release, task: Task) -> str:
         """One on which the release resolves. Nothing is installed."""
@@ -148,7 +175,7 @@ class Recipes:
         return []
 
     def recipe(self, job: Job, version: str, task: Task) -> Recipe:
-        release = _release(job, version)
+        release = release_of(job, version)
         if job.setup.python:
             try:
                 request = self._request(job, release, job.setup.python, job.setup.torch_build)
@@ -160,17 +187,28 @@ class Recipes:
         request = self._request(job, release, python, job.setup.torch_build)
         return _of(release, self.environments.recipe(request, job.spec.imports, task))
 
+    def foreseen(self, job: Job, version: str, task: Task, opaque: Sequence[str] = ()) -> tuple[Request, Recipe]:
+        """With nothing installed, and with no look inside the `opaque` packages."""
+        release = release_of(job, version)
+        if job.setup.python:
+            with contextlib.suppress(UntestableError):
+                request = self._request(job, release, job.setup.python, job.setup.torch_build)
+                return request, self.environments.foreseen(request, job.spec.imports, task, opaque)
+        request = self._request(job, release, self.python(job, release, task), job.setup.torch_build)
+        return request, self.environments.foreseen(request, job.spec.imports, task, opaque)
+
     def repaired(self, job: Job, version: str, recipe: Recipe, repairs: Sequence[str], task: Task) -> Recipe | None:
         """The release's recipe with more repairs, or None if they cannot be had or change nothing."""
         new = [line for line in repairs if line not in recipe.repairs and Requirement(line).name != job.spec.package]
         if not new:
             return None
-        request = self._request(job, _release(job, version), recipe.python, job.setup.torch_build)
+        request = self._request(job, release_of(job, version), recipe.python, job.setup.torch_build)
+        request = loans.with_loans(request, recipe.loans)
         try:
             mended = self.environments.recipe(request, job.spec.imports, task, (*recipe.repairs, *new))
         except UntestableError:
             return None
-        mended = replace(mended, sources=recipe.sources)
+        mended = replace(mended, sources=recipe.sources, loans=recipe.loans)
         return mended if mended != recipe else None
 
 
@@ -187,5 +225,5 @@ def _of(release: Release, recipe: Recipe) -> Recipe:
     return recipe.running(release.source) if release.source else recipe
 
 
-def _release(job: Job, version: str) -> Release:
+def release_of(job: Job, version: str) -> Release:
     return next(release for release in job.releases if release.version == version)

@@ -1,12 +1,14 @@
 """From a release to exact pins: as of the release's day, or from a project's lock, with the right build of torch."""
 
 import contextlib
+import time
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from packaging.requirements import Requirement
 from packaging.version import Version
 
+from bisector import codec
 from bisector.index import Index
 from bisector.settings import Settings
 from bisector.trial import Recipe
@@ -24,7 +26,8 @@ GENERATION = 3
 class Request:
     """`builds` are the torch builds to try, best first; none means the one on the package index.
 
-    With `suits_older_pins`, all that an older pin depends on is of that pin's day.
+    With `suits_older_pins`, all that an older pin depends on is of that pin's day. What `opaque` packages depend on
+    is left out, so such a request only tells versions and is never installed.
     """
 
     package: str
@@ -36,19 +39,36 @@ class Request:
     locked: dict[str, str] = field(default_factory=dict)
     hardware: Hardware | None = None
     suits_older_pins: bool = False
+    opaque: tuple[str, ...] = ()
 
 
 class Resolver:
     def __init__(self, settings: Settings, index: Index) -> None:
         self._index = index
         self.solver = Solver(settings, index)
+        self._recent: dict[str, tuple[float, Recipe]] = {}
 
     def resolve(self, request: Request, task: Task, retries: int | None = None) -> Recipe:
-        """`retries` applies to PyTorch's index."""
+        """`retries` applies to PyTorch's index. An answer holds for as long as the pages that it came from."""
+        key, now = codec.digest(request), time.monotonic()
+        self._recent = {k: kept for k, kept in self._recent.copy().items() if now - kept[0] < PAGE_SECONDS}
+        if kept := self._recent.get(key):
+            return kept[1]
+        recipe = self._resolve(request, task, retries)
+        self._recent[key] = now, recipe
+        return recipe
+
+    def _resolve(self, request: Request, task: Task, retries: int | None) -> Recipe:
         task.activity = "resolving dependencies"
         nightly = torch_builds.NIGHTLY if request.builds == (torch_builds.NIGHTLY,) else ""
         terms = Terms(
-            request.package, request.version, request.requirements, request.python, request.cutoff, build=nightly
+            request.package,
+            request.version,
+            request.requirements,
+            request.python,
+            request.cutoff,
+            build=nightly,
+            opaque=request.opaque,
         )
         solution, notes = self._solve(request, terms, task)
         if jaxlib := self._jaxlib(solution):

@@ -16,7 +16,7 @@ from pypi_simple import DistributionPackage
 from bisector.index import Index
 from bisector.settings import Settings
 from bisector.spec import requirement
-from workers.environments import interpreters
+from workers.environments import cache, interpreters
 from workers.environments.uv import uv
 from workers.execution.scratch import scratch
 from workers.execution.task import Task, UntestableError
@@ -96,7 +96,8 @@ def build_tree(
             # Copied, so that even with no sandbox the build cannot reach the cache through a hard link.
             options = ["--python", str(venv.python), "--no-build", "--link-mode=copy"]
             options += ["--exclude-newer", cutoff.isoformat()] if cutoff else []
-            uv(settings, task, "pip", "install", *options, *needs)
+            with task.lock(cache.install_lock(settings), shared=True):
+                uv(settings, task, "pip", "install", *options, *needs)
         output = folder / "built"
         output.mkdir()
         jail = venv.jail(folder)

@@ -59,6 +59,7 @@ class Terms:
     excluded: tuple[str, ...] = ()
     build: str = ""
     retries: int | None = None
+    opaque: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -148,7 +149,7 @@ class Solver:
                 if content and name != "requirements":
                     options.append(f"--{name}={folder / name}")
             arguments = ["pip", "compile", *options, folder / "requirements"]
-            output = uv(self._settings, task, *arguments, retries=terms.retries)
+            output = uv(self._settings, task, *arguments, retries=terms.retries, opaque=terms.opaque)
         versions, needs = {}, defaultdict(set)
         for name, version, askers in re.findall(r"(?m)^([\w.-]+)==(\S+)(?: +# via (.*))?", output):
             versions[name] = version

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from uv import find_uv_bin
@@ -24,23 +25,37 @@ _NO_SUCH_BUILD = re.compile(r"Failed to read `--find-links` URL.*\(404 Not Found
 _RELEASE_FAULT = re.compile(
     r"No solution found|wheel is invalid|Failed to parse (metadata|entry|version)|invalid metadata|binary distribution"
 )
+# uv tells of files over 1 MiB.
+_DOWNLOAD = re.compile(r"(Downloading|Downloaded) (\S+)(?: \(([\d.]+)(\w+)\))?")
+_UNITS = {"KiB": 2**10, "MiB": 2**20, "GiB": 2**30}
 
 
-def _configuration(settings: Settings, refresh: bool) -> Path:
+def _downloading(sizes: dict[str, int]) -> str:
+    more = f" and {len(sizes) - 1} more" if len(sizes) > 1 else ""
+    return f"downloading {max(sizes, key=sizes.__getitem__)}{more} ({sum(sizes.values()) / 1e6:,.0f} MB)"
+
+
+def _configuration(settings: Settings, refresh: bool, opaque: Sequence[str]) -> Path:
     """Many mirrors send no cache headers, and uv would then fetch every page and wheel header for every release."""
     url = Index(settings).url
     # Where an index has its own rule for pages, uv ignores --refresh.
     pages = "" if refresh else 'api = "max-age=600", '
     caching = f'{{ {pages}files = "max-age=31536000, immutable" }}'
     text = f"[[index]]\nurl = {json.dumps(url)}\ndefault = true\ncache-control = {caching}\n"
+    text += "".join(f"[[dependency-metadata]]\nname = {json.dumps(name)}\n" for name in opaque)
     path = settings.folder("recipes") / f"uv-{codec.digest(text)}.toml"
     if not path.exists():
         write_whole(path, text)
     return path
 
 
-def uv(settings: Settings, task: Task, *arguments: object, retries: int | None = None) -> str:
-    """Its standard output. A failure is the machine's unless uv plainly blames the packages."""
+def uv(
+    settings: Settings, task: Task, *arguments: object, retries: int | None = None, opaque: Sequence[str] = ()
+) -> str:
+    """Its standard output. A failure is the machine's unless uv plainly blames the packages.
+
+    `opaque` packages are taken to need nothing: from some mirrors, reading what they need means fetching all of them.
+    """
     variables = {
         k: v
         for k, v in os.environ.items()
@@ -49,24 +64,25 @@ def uv(settings: Settings, task: Task, *arguments: object, retries: int | None =
     variables |= {
         "UV_CACHE_DIR": str(settings.folder("uv")),
         "UV_PYTHON_INSTALL_DIR": str(settings.folder("pythons")),
-        "UV_CONFIG_FILE": str(_configuration(settings, "--refresh-package" in arguments)),
+        "UV_CONFIG_FILE": str(_configuration(settings, "--refresh-package" in arguments, opaque)),
         "UV_LINK_MODE": "hardlink",
         "UV_HTTP_RETRIES": str(settings.index_retries if retries is None else retries),
         "SSL_CERT_FILE": str(certificates.bundle(settings)),
         "NO_COLOR": "1",
         "UV_NO_WRAP": "1",
     }
-    downloading: dict[str, str] = {}
+    downloading: dict[str, int] = {}
+    unread = bytearray()
 
     def watch(chunk: bytes, stderr: bool) -> None:
-        for verb, name, size in re.findall(
-            r"(Downloading|Downloaded) (\S+)( \(.+?\))?", chunk.decode(errors="replace")
-        ):
+        # uv writes a line in several pieces.
+        lines, _, unread[:] = (unread + chunk).rpartition(b"\n")
+        for verb, name, number, unit in _DOWNLOAD.findall(lines.decode(errors="replace")):
             if verb == "Downloading":
-                downloading[name] = name + size
+                downloading[name] = round(float(number or 0) * _UNITS.get(unit, 1))
             else:
-                downloading.pop(name, None)
-            task.activity = f"downloading {', '.join(list(downloading.values())[:3])}" if downloading else "installing"
+                task.fetched += downloading.pop(name, 0)
+            task.activity = _downloading(downloading) if downloading else "installing"
 
     code, output, errors = run_trusted([find_uv_bin(), *map(str, arguments)], task, variables, watch)
     if code == 0:
@@ -77,6 +93,14 @@ def uv(settings: Settings, task: Task, *arguments: object, retries: int | None =
     if _RELEASE_FAULT.search(reason) and not _OUTAGE.search(reason):
         # A cached page may be older than the release.
         if (missing := _MAYBE_STALE.search(reason)) and "--refresh-package" not in arguments:
-            return uv(settings, task, *arguments, "--refresh-package", missing[1] or missing[2], retries=retries)
+            return uv(
+                settings,
+                task,
+                *arguments,
+                "--refresh-package",
+                missing[1] or missing[2],
+                retries=retries,
+                opaque=opaque,
+            )
         raise UntestableError(reason)
     raise MachineError(f"uv failed: {reason[:600]}")

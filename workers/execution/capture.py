@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 import stat
+import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,6 +18,7 @@ from bisector.metrics.text import Reading
 from bisector.repro.bundle import Repro
 from bisector.spec import Options, metric_name
 from bisector.trial import Failure, Observation
+from workers.execution.layout import LAID_OUT_NS
 from workers.execution.scratch import walk
 from workers.execution.secrets import Secrets
 from workers.execution.transcript import Transcript
@@ -69,6 +71,12 @@ class Capture:
         self._failure_is_root = False
         self.memory = 0
         self.used_gpu = False
+        self.drew = False
+        # Until a series had its second point: a setting that is printed at the start is no curve.
+        self.lead_seconds = 0.0
+        self._started = time.monotonic()
+        self._begun: set[str] = set()
+        self._latest: Reading | None = None
         # Whether the last Python that the command started ran to its end.
         self.finished = False
         self._executed: defaultdict[str, set[int]] = defaultdict(set)
@@ -118,6 +126,23 @@ class Capture:
     def _add(self, reading: Reading) -> None:
         if not self._secrets.is_in(reading.name) and not self._secrets.is_in(reading.label):
             self.curves.add(reading)
+            if self._latest is None or reading.name == self._latest.name or self._outranks(reading, self._latest):
+                self._latest = reading
+            if not self.lead_seconds and len(self._begun) < _MOST_TESTS:
+                if reading.name in self._begun:
+                    self.lead_seconds = time.monotonic() - self._started
+                self._begun.add(reading.name)
+
+    def _outranks(self, one: Reading, other: Reading) -> bool:
+        return self.curves.priority(one.name) < self.curves.priority(other.name)
+
+    @property
+    def latest(self) -> str:
+        """The last value of the series that matters most, in words."""
+        if (reading := self._latest) is None:
+            return ""
+        step = "" if reading.step is None else f" at step {reading.step:,}"
+        return self._secrets.masked(f"{_printable(reading.name)[:60]} {reading.value:.4g}{step}")
 
     def events(self, chunk: bytes) -> None:
         """The repro can write to the same pipe, so nothing here is trusted to be well formed."""
@@ -164,6 +189,8 @@ class Capture:
                     self._reached[path][int(line)] += 1
             case ["started" | "finished" as stage]:
                 self.finished = stage == "finished"
+            case ["drew"]:
+                self.drew = True
             case ["gpu"]:
                 self.used_gpu = True
 
@@ -214,6 +241,8 @@ class Capture:
         """Pictures and logs of metrics. Plain files only: a link would have the worker read what the repro may not."""
         work = self._folder / "work"
         for path, status in walk(self._folder):
+            if status.st_mtime_ns == LAID_OUT_NS:
+                continue
             is_wanted = path.suffix.lower() in (*_PICTURE_SUFFIXES, ".csv") or "tfevents" in path.name
             if not is_wanted or not stat.S_ISREG(status.st_mode) or not os.access(path, os.R_OK):
                 continue

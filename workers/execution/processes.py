@@ -22,6 +22,7 @@ Ending = Literal["request", "time-out", "memory cap", "disk cap"]
 _TICK_SECONDS = 0.05
 _MEMORY_SECONDS = 0.25
 _DISK_SECONDS = 1.0
+_TELLING_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -40,12 +41,13 @@ class Limits:
 
 @dataclass(frozen=True)
 class Exit:
-    """`ended_by` is set if the command did not end by itself."""
+    """`ended_by` is set if the command did not end by itself. `busy_threads` is None if it was too quick to tell."""
 
     code: int
     seconds: float
     memory: int = 0
     ended_by: Ending | None = None
+    busy_threads: float | None = None
 
 
 class _Meter:
@@ -56,6 +58,13 @@ class _Meter:
         self._started = time.monotonic()
         self._memory_due, self._disk_due = _MEMORY_SECONDS, _DISK_SECONDS
         self.peak = 0
+        self._thread_seconds: dict[int, float] = {}
+
+    @property
+    def busy_threads(self) -> float | None:
+        """All the processor time over that of the busiest thread, which other load on the machine does not change."""
+        times = self._thread_seconds.values()
+        return sum(times) / max(*times, _TELLING_SECONDS / 2) if times and self.seconds >= _TELLING_SECONDS else None
 
     @property
     def seconds(self) -> float:
@@ -67,7 +76,9 @@ class _Meter:
             return "time-out"
         if now > self._memory_due:
             self._memory_due = now + _MEMORY_SECONDS
-            held = usage.memory(pid, self._in_memory, exact_above=0 if limits.measure_memory else limits.memory)
+            tree = usage.descendants(pid)
+            self._thread_seconds |= usage.thread_seconds(tree)
+            held = usage.memory(tree, self._in_memory, exact_above=0 if limits.measure_memory else limits.memory)
             self.peak = max(self.peak, held)
             if self.peak > limits.memory:
                 return "memory cap"
@@ -132,7 +143,7 @@ def _run(
                     ended_by = "request" if wanted else meter.exceeded(process.pid)
                     if ended_by:
                         end()
-            return Exit(process.wait(), meter.seconds, meter.peak, ended_by)
+            return Exit(process.wait(), meter.seconds, meter.peak, ended_by, meter.busy_threads)
         finally:
             end()
 

@@ -2,31 +2,39 @@
 
 import contextlib
 import fcntl
+import math
 import os
 import shutil
 import signal
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from hashlib import sha256
 from pathlib import Path
 
 import psutil
 
+from bisector import codec
 from bisector.errors import MachineError
 from bisector.job import Result
+from bisector.metrics.names import is_cost
 from bisector.repro.bundle import Repro
 from bisector.repro.files import merged
-from bisector.settings import Settings
+from bisector.repro.habits import Habits
+from bisector.settings import SandboxLevel, Settings
 from bisector.spec import Spec
 from bisector.trial import Behaviour, Failure, Observation, Trial
 from workers.execution import sandbox
 from workers.execution.capture import Capture
 from workers.execution.devices import Card, with_cards
+from workers.execution.layout import Layouts, write_files
 from workers.execution.processes import Exit, Limits, run_confined
 from workers.execution.scratch import scratch
 from workers.execution.task import Task
 from workers.execution.venv import PROBE, Venv
 
 _SKIP_CODE = 125
+# The idle threads of numerical libraries spin for a moment.
+_ONE_THREAD = 1.3
 # Where scripts put what they download. Anything else, a checkpoint above all, must not reach the next trial.
 _DOWNLOAD_FOLDERS = ["data", "Data", "dataset", "datasets", "Datasets", "downloads", "MNIST", "FashionMNIST"]
 _DOWNLOAD_FOLDERS += ["cifar-10-batches-py", "cifar-10-python.tar.gz", "cifar-100-python", "cifar-100-python.tar.gz"]
@@ -52,19 +60,30 @@ class Resources:
     data: Mapping[str, Path] = field(default_factory=dict)
     downloads: Path | None = None
     installation: Installation = field(default_factory=Installation)
+    side_by_side: int = 1
 
 
 def run_trial(
-    settings: Settings, spec: Spec, repro: Repro, trial: Trial, venv: Venv, resources: Resources, task: Task
+    settings: Settings,
+    spec: Spec,
+    repro: Repro,
+    trial: Trial,
+    venv: Venv,
+    resources: Resources,
+    layouts: Layouts,
+    task: Task,
 ) -> Result:
+    habits = repro.habits
     level = sandbox.level(settings)
     memory = spec.memory * 1e9 if spec.memory else 0.8 * psutil.virtual_memory().total
     limits = Limits(min(spec.timeout, trial.timeout or spec.timeout), memory, measure_memory=spec.judge == "memory")
     task.activity = "running"
-    if resources.installation.generated:
-        repro = replace(repro, files=merged(resources.installation.generated, repro.files))
-    with scratch(settings) as folder:
-        _lay_out(folder / "work", repro, resources)
+    key = repro.digest
+    if generated := resources.installation.generated:
+        key += codec.digest({name: sha256(content).hexdigest() for name, content in generated.items()})
+        repro = replace(repro, files=merged(generated, repro.files))
+    with scratch(settings) as folder, layouts.laid_out(key, repro.files, folder / "work"):
+        _add_resources(folder / "work", resources)
         jail = _jail(spec, repro, trial, venv, resources, folder)
         if level == "bubblewrap":
             # A Unix socket's path must be short, and DataLoader workers make theirs here.
@@ -82,11 +101,12 @@ def run_trial(
 
             def followed() -> Behaviour | None:
                 capture.events(events.read(1 << 20) or b"")
+                task.detail = capture.latest
                 curve = capture.curves.named().get(trial.guide.metric) if trial.guide else None
                 return trial.guide.followed_by(tuple(curve.sketch)) if trial.guide and curve else None
 
             ended = run_confined(repro.command, jail, level, task, listen, limits, lambda: bool(followed()))
-            side = followed()
+            side, task.detail = followed(), ""
         if resources.downloads and ended.code == 0:
             _keep_downloads(folder / "work", repro, resources.downloads)
         figures = capture.finish()
@@ -99,21 +119,27 @@ def run_trial(
         seconds=round(ended.seconds, 4),
         memory=max(capture.memory, ended.memory),
         sandbox=level,
+        lead_seconds=round(capture.lead_seconds, 3),
+        took_no_chances=_is_one_thread(ended) and capture.finished and not (capture.drew or habits.takes_chances),
     )
+    if _is_one_thread(ended) and _is_apart(spec, habits, level):
+        fitting = psutil.virtual_memory().available // (2 * observation.memory or math.inf)
+        observation = replace(observation, side_by_side=max(1, min(resources.side_by_side, int(fitting))))
     curves = {name: curve.points() for name, curve in capture.curves.named().items()}
     return Result(observation, curves, capture.log, figures)
 
 
-def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
-    for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content)
-        if content.startswith(b"#!"):
-            (folder / name).chmod(0o755)
+def _is_apart(spec: Spec, habits: Habits, level: SandboxLevel) -> bool:
+    """Whether trials cannot disturb each other. Only bubblewrap gives each its own ports."""
+    is_timed = spec.measures_cost or is_cost(spec.metric or "") or habits.reads_the_clock
+    return level == "bubblewrap" and not (spec.gpus or spec.network or is_timed)
 
 
-def _lay_out(work: Path, repro: Repro, resources: Resources) -> None:
-    write_files(work, repro.files)
+def _is_one_thread(ended: Exit) -> bool:
+    return ended.busy_threads is not None and ended.busy_threads < _ONE_THREAD
+
+
+def _add_resources(work: Path, resources: Resources) -> None:
     write_files(work.parent / "site", resources.installation.site)
     kept = {name: resources.downloads / name for name in _DOWNLOAD_FOLDERS} if resources.downloads else {}
     for name, target in (*resources.data.items(), *kept.items()):

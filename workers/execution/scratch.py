@@ -20,12 +20,16 @@ def write_whole(path: Path, text: str) -> None:
     partial.replace(path)
 
 
-def remove(path: Path) -> None:
+def remove(*paths: Path) -> None:
     """With rm, since shutil.rmtree recurses and a repro may nest folders without end."""
-    delete = ["rm", "-rf", "--", str(path)]
+    delete = ["rm", "-rf", "--", *map(str, paths)]
     if subprocess.run(delete, capture_output=True, check=False).returncode:
-        # A repro may have made its folders read-only.
-        subprocess.run(["chmod", "-R", "u+rwX", "--", path], capture_output=True, check=False)
+        # A repro may have made its folders read-only. chmod would follow a link that it is given.
+        subprocess.run(
+            ["chmod", "-R", "u+rwX", "--", *(path for path in paths if not path.is_symlink())],
+            capture_output=True,
+            check=False,
+        )
         subprocess.run(delete, capture_output=True, check=False)
 
 

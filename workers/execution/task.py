@@ -15,12 +15,19 @@ class UntestableError(Exception):
     """The release cannot be tried here, for a reason that is not an outage."""
 
 
+class DeclinedError(Exception):
+    """The work would download more than it was allowed."""
+
+
 class Task:
     def __init__(self, scratch_bytes: float = float("inf")) -> None:
         """`scratch_bytes` is the disk that each confined command of the work may fill."""
         self.scratch_bytes = scratch_bytes
         self.stop = threading.Event()
         self.activity = "starting"
+        # It changes too often to be passed on at once.
+        self.detail = ""
+        self.fetched = 0
 
     def check(self) -> None:
         if self.stop.is_set():

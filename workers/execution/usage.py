@@ -1,4 +1,4 @@
-"""The memory and the disk that a running command holds."""
+"""The memory, the cores and the disk that a running command takes."""
 
 import contextlib
 import os
@@ -10,15 +10,27 @@ from pathlib import Path
 import psutil
 
 
-def memory(pid: int, folders: Sequence[str], exact_above: float) -> int:
-    """Of a process's descendants and of their in-memory `folders`; 0 if that is surely no more than `exact_above`.
+def descendants(pid: int) -> list[psutil.Process]:
+    try:
+        return psutil.Process(pid).children(recursive=True)
+    except psutil.Error:
+        return []
+
+
+def thread_seconds(tree: Sequence[psutil.Process]) -> dict[int, float]:
+    """The processor time of each thread so far."""
+    seconds: dict[int, float] = {}
+    for process in tree:
+        with contextlib.suppress(psutil.Error, OSError):
+            seconds |= {thread.id: thread.user_time + thread.system_time for thread in process.threads()}
+    return seconds
+
+
+def memory(tree: Sequence[psutil.Process], folders: Sequence[str], exact_above: float) -> int:
+    """Of these processes and of their in-memory `folders`; 0 if that is surely no more than `exact_above`.
 
     RSS is cheap but counts shared pages once a fork, so PSS has the last word.
     """
-    try:
-        tree = psutil.Process(pid).children(recursive=True)
-    except psutil.Error:
-        return 0
     in_files = sum(_held_in(folder, tree[0].pid) for folder in folders) if tree else 0
     resident = proportional = shared = 0
     for process in tree:

@@ -27,6 +27,7 @@ _pipe: "list[Any]" = [-1, None]
 _own_paths: "Dict[str, str]" = {}
 _muted: "list[bool]" = []
 _scalers: "list[Any]" = []
+_generators: "list[tuple[Callable[[], object], object]]" = []
 
 
 def _send(*fields: object) -> None:
@@ -99,6 +100,23 @@ def _seed(owner: "Any", name: str, *aliases: "Any") -> None:
     if _SEED:
         for module in (owner, *aliases):
             setattr(module, name, seed)
+
+
+def _on_generator(module: "Any") -> None:
+    _seed(module, "seed")
+
+    def state() -> object:
+        if hasattr(module, "getstate"):
+            return module.getstate()
+        _, key, position = module.get_state()[:3]
+        return key.tobytes(), position
+
+    _generators.append((state, state()))
+
+
+def _report_draws() -> None:
+    if any(state() != first for state, first in _generators):
+        _send("drew")
 
 
 # Metrics
@@ -325,6 +343,7 @@ def _on_unittest(module: "Any") -> None:
 def _on_exit() -> None:
     _quietly(_flush)
     _quietly(_printing.finish)
+    _quietly(_report_draws)
     if _is_root and os.getpid() == _pid:
         _send("finished")
         _quietly(_end_within, _EXIT_GRACE_SECONDS)
@@ -404,8 +423,8 @@ def start() -> None:
     if _is_root:
         _send("started")
     hooks = {
-        "random": lambda module: _seed(module, "seed"),
-        "numpy.random": lambda module: _seed(module, "seed"),
+        "random": _on_generator,
+        "numpy.random": _on_generator,
         "torch": _on_torch,
         "pytorch_lightning": _on_lightning,
         "lightning.pytorch": _on_lightning,

@@ -26,7 +26,7 @@ def main() -> None:
     store, environment = sys.argv[1], os.path.join(sys.argv[2], "")
     if sys.argv[3:]:
         with open(sys.argv[3], encoding="utf-8") as listing:
-            sources = [os.path.realpath(line) for line in listing.read().splitlines()]
+            sources = [os.path.realpath(os.path.join(environment, line)) for line in listing.read().splitlines()]
     else:
         sources = [os.path.join(folder, name) for folder, _, names in os.walk(environment) for name in names]
     for source in sources:

@@ -1,0 +1,36 @@
+"""The recipe of a release for one trial: with borrowed builds and within a limit on downloads, where it says so."""
+
+import math
+
+from bisector.index import Index
+from bisector.job import Job
+from bisector.trial import Recipe, Trial
+from workers.environments import loans
+from workers.environments.downloads import Stock
+from workers.environments.recipes import Recipes, release_of
+from workers.execution.task import DeclinedError, Task
+
+
+def for_trial(recipes: Recipes, index: Index, job: Job, trial: Trial, task: Task) -> Recipe:
+    """The limit is tried on ever fuller recipes, since from some mirrors even resolving fetches whole wheels."""
+    package, most_bytes = job.spec.package, math.inf if trial.most_bytes is None else trial.most_bytes
+    if release_of(job, trial.release).source or (most_bytes == math.inf and not trial.may_borrow):
+        return recipes.recipe(job, trial.release, task)
+    stock = Stock.here(recipes.settings)
+
+    def afford(recipe: Recipe) -> None:
+        if most_bytes < math.inf and (size := sum(stock.heavy_downloads(index, recipe).values())) > most_bytes:
+            raise DeclinedError(f"there was no time to fetch its {size / 1e6:,.0f} MB")
+
+    if job.setup.python and not job.setup.torch_build:
+        afford(Recipe(job.setup.python, (f"{package}=={trial.release}",)))
+    if large := sorted(stock.large - {package}):
+        request, recipe = recipes.foreseen(job, trial.release, task, opaque=large)
+        if trial.may_borrow:
+            recipe = loans.borrowing(recipes.environments.resolver, index, stock, request, recipe, task)
+        afford(recipe)
+        if recipe.loans:
+            return recipe
+    if most_bytes < math.inf:
+        afford(recipes.foreseen(job, trial.release, task)[1])
+    return recipes.recipe(job, trial.release, task)
