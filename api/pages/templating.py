@@ -33,6 +33,7 @@ _templates = Environment(
 )
 _templates.filters |= {
     "duration": formatting.duration,
+    "size": formatting.size,
     "status_words": formatting.status_words,
     "readable": formatting.readable_log,
     "worded": _worded,

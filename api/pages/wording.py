@@ -42,7 +42,7 @@ LABELS = {
     "build": "Build each commit",
     "pre": "Include pre-releases",
     "nightly": "Nightly builds of torch",
-    "shortcuts": "Allow short trials",
+    "shortcuts": "Shortcuts",
     "fresh": "Reuse no trial",
     "network": "Allow the network",
 }

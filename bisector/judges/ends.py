@@ -201,7 +201,7 @@ def _all_clear(profiles: Profiles, alike: Verdict | None) -> Verdict:
     if len(bad.passed) < count_model.runs_to_exclude(_EXCLUDED_RATE, spec.confidence) and _repeats_itself(spec, bad):
         crashes = (
             f"{len(bad.passed)} runs of {bad.name} gave the same numbers at different seeds, and no random number was "
-            "seen to be drawn. If it fails only now and then, --no-shortcuts runs it more often."
+            "seen to be drawn. If it fails only now and then, try --no-shortcuts."
         )
     hints = " ".join(harmless.harmless_differences(spec, good, bad))
     if alike:

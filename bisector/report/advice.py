@@ -16,7 +16,7 @@ _VALUES = {
     "device": re.compile(r" (cpu|gpu)\b"),
     "bad_if": re.compile(r" ('[^']*'|[\w:,-]+)(?= finds where)"),
 }
-_PLACEHOLDER = re.compile(r" (NAME|PATH|N)\b")
+_PLACEHOLDER = re.compile(r" (NAME|PATH|N|SECONDS)\b")
 # What a repro printed or raised, and a commit's subject, may hold flags of their own. Those are passed over.
 _QUOTED = r"""`[^`]*`|"[^"]*"|(?<!\w)'[^']*'"""
 _FAILURE = r"\b(?:\w*(?:Error|Exception|Exit|Warning)|exit \d+): (?:.{0,400}? \(at [^()]*\)|.*?(?=\. |$))"
@@ -36,6 +36,9 @@ def split(message: str) -> list[str | Advice]:
     taken = position = 0
     while found := _TOKEN.search(message, position):
         position, option = found.end(), (found["flag"] or "").replace("-", "_")
+        if option == "no_shortcuts":
+            parts += [message[taken : found.start()], Advice("shortcuts", "off")]
+            taken = position
         if option not in OPTIONS:
             continue
         value = _VALUES[option].match(message, position) if option in _VALUES else None

@@ -1,6 +1,7 @@
 """From stored rows to the shapes that people and programs read."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 

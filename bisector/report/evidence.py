@@ -49,7 +49,10 @@ class Evidence:
 
 
 def evidence(finding: Finding, sides: tuple[str, str], by_release: Mapping[str, Runs]) -> Evidence:
-    old, new = ([run for run in by_release.get(side, ()) if run.status in ("passed", "failed")] for side in sides)
+    old, new = (
+        [run for run in by_release.get(side, ()) if run.status in ("passed", "failed") and not run.loans]
+        for side in sides
+    )
     found = Evidence(sides, (old, new))
     # The symptom of a series is its name and then the measure's, as `Measure.title` gives them.
     metric, _, measure = finding.symptom.rpartition(": ")

@@ -14,7 +14,7 @@ from bisector.verdict import Change, Culprit, Finding, Outcome, Since
 
 T = TypeVar("T")
 Role = Literal["good", "bad"]
-TrialKind = Literal["release", "patched", "commit", "mixture", "later_release"]
+TrialKind = Literal["release", "patched", "commit", "mixture", "later_release", "borrowed"]
 
 
 def _spelled(value: float) -> float | str:

@@ -19,11 +19,13 @@ class Labels:
 
     @classmethod
     def of(cls, runs: Iterable[Observation], culprit: str) -> "Labels":
-        searched = (run for run in runs if not run.trial.follows_the_verdict)
+        searched = (run for run in runs if not run.trial.follows_the_verdict and not run.loans)
         return cls({run.recipe: run.trial.release for run in searched if run.recipe}, culprit)
 
     def describe(self, trial: Trial, ran_in: Recipe | None = None) -> tuple[TrialKind, str]:
         recipe = ran_in or trial.recipe
+        if recipe and recipe.loans:
+            return "borrowed", f"{trial.release} with {' and '.join(map(str, recipe.loans))}"
         if recipe is None or not trial.follows_the_verdict:
             return "release", trial.release
         if trial.overlay:

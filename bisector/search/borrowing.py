@@ -121,7 +121,7 @@ def notes(belief: Belief) -> list[str]:
     ran = "; ".join(f"{_listed(package, ids)} ran with {builds}" for builds, ids in by_builds.items())
     return [
         f"To save downloads, {ran}, in place of the builds of their own day. The verdict rests on runs in own "
-        "environments; --no-shortcuts gives each release its own."
+        "environments; with --no-shortcuts, each release gets its own."
     ]
 
 

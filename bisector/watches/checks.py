@@ -119,7 +119,7 @@ class _Steps:
         return bisections.start(self.session, question, owner=self.watch.owner).id
 
     def _read(self, ask: Ask, row: BisectionRow, verdict: Verdict) -> Answer:
-        runs = [entry.observation for entry in results.entries(self.session, row.id) if entry.observation]
+        runs = [run for entry in results.entries(self.session, row.id) if (run := entry.observation) and not run.loans]
         for other in saved.checks(self.session, self.watch.id) if ask.kind == "compare" else ():
             if means := _means([run for run in runs if run.trial.release == other.release and run.status == "passed"]):
                 other.metrics = codec.encode(means)
