@@ -15,6 +15,7 @@ from tests.rig.fleet import ROOT
     ("message", "advice", "on_the_page"),
     [
         ("it ended (raise --max-runs).", [Advice("max_runs")], "it ended (raise “Most runs”)."),
+        ("Or try --no-shortcuts.", [Advice("shortcuts", "off")], "Or try “Shortcuts: off”."),
         ("Add it with --with NAME.", [Advice("with")], "Add it with “More requirements”."),
         ("So: --judge change finds where.", [Advice("judge", "change")], "So: “Judge: change” finds where."),
         ("It needs one: pass --device gpu.", [Advice("device", "gpu")], "It needs one: use “Device: gpu”."),

@@ -64,6 +64,8 @@ def filled(session: Session, row: BisectionRow, query: Mapping[str, str]) -> dic
     own = declared_in(repro.script) if repro.is_editable else ()
     values["with"] = [line for line in spec.requirements if line not in own]
     proposed = {name: query[name] for name in _PROPOSED if name in query}
+    if query.get("shortcuts") == "off":
+        values["shortcuts"] = False
     # A pattern judges a run by itself.
     if "bad_if" in proposed:
         values |= {"judge": None, "metric": None}
