@@ -55,8 +55,8 @@ def test_every_flag_that_a_message_names_is_a_field_of_the_form():
         texts = [node.value for node in nodes if isinstance(node, ast.Constant) and node not in docstrings]
         # After a word, unlike the flags of pip and uv that the code reads and writes.
         flags = [flag for text in texts for flag in re.findall(r"(?:^| )[A-Za-z]+[;:,.]? --([a-z-]+)", str(text))]
-        named |= {flag.replace("-", "_") for flag in flags}
-    assert "max_runs" in named and named <= OPTIONS
+        named |= set(flags)
+    assert "max-runs" in named and [flag for flag in named if not advice_in(f"Try --{flag}.")] == []
 
 
 @pytest.mark.parametrize(
