@@ -6,7 +6,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 
-from sqlmodel import delete
+from sqlmodel import Session, col, delete
 
 from benchmarks.simulation import position, version
 from benchmarks.targets import Row, report
@@ -16,7 +16,7 @@ from bisector.metrics.curves import Curve
 from bisector.settings import Settings
 from bisector.store import advance, results
 from bisector.store.database import Database
-from bisector.store.tables import TrialRow
+from bisector.store.tables import BisectionRow, TrialRow
 from bisector.trial import Observation, Recipe, Trial
 from tests.rig.browser import chromium
 from tests.rig.fleet import TOKEN, Fleet
@@ -29,25 +29,24 @@ _LOADED = """() => {
 }"""
 
 
+def _store_trial(session: Session, row: BisectionRow, trial: Trial) -> None:
+    curve, noise = Curve("printed"), random.Random(f"{trial.release} {trial.seed}")
+    for step in range(10_000):
+        curve.add(1 + (position(trial.release) >= 60) + 400 / (100 + step) + noise.gauss(0, 0.1))
+    recipe = Recipe("3.11", (f"toy=={trial.release}",))
+    run = Observation(trial, "passed", series={"loss": curve.series()}, seconds=60, recipe=recipe)
+    saved = results.save(session, results.pack(Result(run, {"loss": curve.points()}, b"loss=1.0\n" * 10_000)), None)
+    fields = {"kind": "run", "state": "done", "release": trial.release, "request": codec.encode(trial)}
+    session.add(TrialRow(bisection_id=row.id, created=row.created, observation_id=saved, **fields))
+
+
 def _store_trials(db: Database, bisection: str) -> None:
     with db.transaction() as session:
         row = advance.lock(session, bisection)
-        session.exec(delete(TrialRow))
+        session.exec(delete(TrialRow).where(col(TrialRow.kind) == "run"))
+        row.verdict = row.outcome = None
         for number in range(500):
-            trial, curve, noise = (
-                Trial(RELEASES[number % 200 - 1], number // 200),
-                Curve("printed"),
-                random.Random(number),
-            )
-            for step in range(10_000):
-                curve.add(1 + (position(trial.release) >= 60) + 400 / (100 + step) + noise.gauss(0, 0.1))
-            recipe = Recipe("3.11", (f"toy=={trial.release}",))
-            run = Observation(trial, "passed", series={"loss": curve.series()}, seconds=60, recipe=recipe)
-            result = Result(run, {"loss": curve.points()}, b"loss=1.0\n" * 10_000)
-            saved = results.save(session, results.pack(result), None)
-            fields = {"kind": "run", "state": "done", "release": trial.release, "request": codec.encode(trial)}
-            session.add(TrialRow(bisection_id=bisection, created=row.created, observation_id=saved, **fields))
-        row.verdict = None
+            _store_trial(session, row, Trial(RELEASES[number % 200 - 1], number // 200))
         advance.advance_locked(session, row)
         assert row.outcome == "found", row.verdict
 
