@@ -8,6 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.simulation import UNRELATED, Lender, position, simulate, version
+from bisector.releases import Release
+from bisector.search.planner import plan
+from bisector.spec import Spec
 from bisector.trial import Failure, Observation
 from tests.conftest import CRASH
 from tests.test_planner import crashing, training
@@ -100,6 +103,15 @@ def test_the_audit_pays_for_its_bytes_and_says_what_it_left():
     assert sum(run.trial.purpose == "audit" and run.spent_a_run for run in outcome.observations) == 2
     assert outcome.verdict.first == version(30)
     assert any("The audit had no time for the downloads" in note for note in outcome.verdict.notes)
+
+
+def test_the_audit_starts_no_more_downloads_at_once_than_it_can_pay_for():
+    releases = [Release(version(index), size=1000 * MB) for index in range(32)]
+    spec = Spec(package="lib", good=version(0), bad=version(31), audit=60)
+    searched = simulate(32, crashing(range(30, 32))).observations
+    step = plan(spec, releases, searched, slots=8)
+    assert [trial.purpose for trial in step.trials] == ["audit"] * 2 and not step.upcoming
+    assert not plan(spec, releases, searched, running=step.trials, slots=8).trials
 
 
 @pytest.fixture

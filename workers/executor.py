@@ -1,7 +1,6 @@
 """Turning a claimed row into its result. Knows nothing of queues or leases."""
 
 import contextlib
-import threading
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -75,12 +74,11 @@ class Executor:
             return self._recipes.repaired(job, run.trial.release, run.recipe, repairs_for_run(str(run.failure)), task)
 
     def _run(self, job: Job, trial: Trial, recipe: Recipe | None, repro: Repro, task: Task) -> Result:
-        started, running = time.monotonic(), threading.Event()
-        started -= self._prefetcher.take_over(job, trial.release, task)
-        if not job.spec.measures_cost and not job.spec.locks:
-            self._prefetcher.start(job, trial, running, quietly=repro.habits.reads_the_clock)
+        started = time.monotonic() - self._prefetcher.take_over(job, trial.release, task)
         try:
             with contextlib.ExitStack() as held:
+                quietly = repro.habits.reads_the_clock
+                beside = held.enter_context(self._prefetcher.beside(job, trial, task, quietly=quietly))
                 with node_lock.share(self._settings, task):
                     recipe = recipe or for_trial(self._recipes, self._index, job, trial, task)
                     if trial.resolve_for:
@@ -94,7 +92,7 @@ class Executor:
                 mounts = data.mounts(self._settings, job.spec, job.local)
                 resources = Resources(cards, mounts, downloads, installation, self._side_by_side)
                 with node_lock.share(self._settings, task, alone=job.spec.measures_cost):
-                    running.set()
+                    beside.run_began = time.monotonic()
                     result = run_trial(self._settings, job.spec, repro, trial, venv, resources, self._layouts, task)
         except UntestableError as error:
             failure = Failure("build", str(error))

@@ -1,7 +1,7 @@
 """The audit: before saying "first", look for an earlier release that had the new behaviour and lost it again."""
 
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import accumulate, groupby
 
 from bisector.search import borrowing, early_stop
 from bisector.search.belief import Belief
@@ -43,8 +43,12 @@ def next_runs(belief: Belief, before: int) -> Wish | None:
     # A run that is still going may explain the failures of the doubtful.
     if lent or (history.running and borrowing.is_allowed(belief)):
         idle = [i for i in idle if i in lent]
-    guide = early_stop.trusted_guide(borrowing.rough(belief))
-    return Wish(idle, "audit", guide, lent, most_bytes=left * _bytes_per_second(history))
+    # Releases that are fetched at once have to fit together. The node decides on one alone, which it may have already.
+    room, sizes = left * _bytes_per_second(history), [candidate.size for candidate in belief.range.candidates]
+    fetching = sum(sizes[i] for i in wanted if ids[i] in history.busy)
+    totals = accumulate((sizes[i] for i in idle), initial=fetching)
+    fitting = [i for i, before in zip(idle, totals, strict=False) if not before or before + sizes[i] <= room]
+    return Wish(fitting, "audit", early_stop.trusted_guide(borrowing.rough(belief)), lent, most_bytes=room)
 
 
 def seconds_left(spec: Spec, observations: Sequence[Observation]) -> float:
