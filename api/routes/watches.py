@@ -24,9 +24,13 @@ router = APIRouter(tags=["Watches"])
 webhook = APIRouter(tags=["Watches"])
 
 
-def _history(service: Service, question: Question) -> Sequence[Release]:
+def _refuse_nightlies(question: Question) -> None:
     if question.spec.nightly:
         raise InputError("A watch follows releases, not nightlies.", "nightly")
+
+
+def _history(service: Service, question: Question) -> Sequence[Release]:
+    _refuse_nightlies(question)
     return service.index.releases(question.spec.package)
 
 
@@ -114,7 +118,7 @@ def edit_watch(watch_id: str, body: JsonObject, service: Parts, caller: Submitte
     ends = {"good": changes.get("good") or before.baseline, "bad": None}
     question = with_changes(service, caller, row, changes | ends, watching=True) if changes else None
     if question:
-        _history(service, question)
+        _refuse_nightlies(question)
     with service.db.transaction() as session:
         row = saved.lock(session, watch_id)
         if "notify" in body:
