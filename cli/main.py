@@ -4,6 +4,7 @@ import atexit
 import gc
 import os
 import sys
+import threading
 from typing import Annotated
 
 import typer
@@ -19,7 +20,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-_OBJECTS_BETWEEN_COLLECTIONS = 200_000
+_SECONDS_UNCOLLECTED = 3.0
 Id = Annotated[str, typer.Argument(metavar="ID", help="A bisection's id, or the start of it.")]
 
 
@@ -117,13 +118,19 @@ app.add_typer(admin.app)
 app.add_typer(watching.app, name="watch")
 
 
-def main() -> None:
-    # Imports make many objects that live for ever. Looking through them, again and again and once more at exit,
-    # would be a quarter of a short command's time.
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+def _start_quickly() -> None:
+    """Imports make many objects that live for ever. Collecting among them would take a quarter of a short command."""
+    gc.disable()
+    resume = threading.Timer(_SECONDS_UNCOLLECTED, gc.enable)
+    resume.daemon = True
+    resume.start()
     atexit.register(gc.freeze)
     # The planner's arrays are tiny, and idle threads spin. Trials do not inherit this.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+def main() -> None:
+    _start_quickly()
     try:
         app()
     except (InputError, MachineError, OSError) as error:
