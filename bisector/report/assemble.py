@@ -216,9 +216,11 @@ def report(session: Session, row: BisectionRow, metric: str | None = None, *, wi
     for entry in entries:
         if (run := entry.observation) and not run.trial.follows_the_verdict and run.status != "declined":
             by_release[run.trial.release].append((entry, run))
-    # A run with borrowed builds speaks for a release only while it has none in its own environment.
+    # A run with borrowed builds speaks for a release only while it counts, and the release has none of its own.
     for release, group in by_release.items():
-        by_release[release] = [(entry, run) for entry, run in group if not run.loans] or group
+        by_release[release] = [(entry, run) for entry, run in group if not run.loans] or (
+            group if release in progress.marks else []
+        )
     runs = [run for group in by_release.values() for _, run in group]
     names = sorted(
         {name for run in runs for name in run.series}, key=lambda n: ("@" in n, is_cost(n), not better_by_name(n), n)

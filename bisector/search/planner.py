@@ -75,7 +75,8 @@ def plan_range(history: History, slots: int = 1, built: Collection[str] = ()) ->
     trials = history.trials([belief.ids[i] for i in wish.indices[:count]], wish.purpose, wish.guide, lent)
     trials = [replace(trial, most_bytes=wish.most_bytes) for trial in trials]
     steering = borrowing.rough(belief)
-    return Plan(trials, _stale(steering), _upcoming(steering, wish, count, built)), [whole]
+    stale = _stale(belief) if steering is belief else [trial for trial in _stale(steering) if trial.may_borrow]
+    return Plan(trials, stale, _upcoming(steering, wish, count, built)), [whole]
 
 
 def compare_ends(history: History) -> tuple[Range, Comparison]:

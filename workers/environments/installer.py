@@ -154,15 +154,16 @@ class Environments:
             if path.endswith("/__init__.py")
         ]
         modules = imports or [name for name in own if name == package.replace("-", "_")]
-        with scratch.scratch(self._settings) as folder:
+        with scratch.scratch(self._settings) as folder, scratch.scratch(self._settings) as private:
             report = folder / "report.json"
             venv.run(self._settings, task, venv.jail(folder), [PROBE / "check_imports.py", report, *modules])
             try:
                 found = json.loads(report.read_text()) if report.is_file() and not report.is_symlink() else {}
-                listing = self._last_imported(recipe, package)
-                write_whole(listing, "\n".join(path.removeprefix(f"{venv.path}/") for path in found["files"]))
+                listing = private / "files"
+                listing.write_text("\n".join(path.removeprefix(f"{venv.path}/") for path in found["files"]))
                 errors = {module: str(error) for module, error in found["errors"].items()}
             except (ValueError, KeyError, TypeError, AttributeError):
                 return {}
             self._warm(venv, recipe, task, listing)
+            write_whole(self._last_imported(recipe, package), listing.read_text())
         return errors
