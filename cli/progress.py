@@ -73,7 +73,7 @@ def _panel(report: Report) -> Group:
     costs += [f"about {size(report.bytes_left or 0)} to fetch"] if (report.bytes_left or 0) >= 10**6 else []
     status = "Explaining." if head.outcome else head.message
     doing = [
-        Spinner("dots", Text(clean(f"{a.release or 'preparing'}: {a.doing} ({duration(a.seconds)})")))
+        Spinner("dots", Text(clean(f"{a.label or a.release or 'preparing'}: {a.doing} ({duration(a.seconds)})")))
         for a in report.activities
     ]
     shown = terminal.strip(report.releases), terminal.legend(report.releases)

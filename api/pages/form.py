@@ -43,7 +43,7 @@ def blank(session: Session, settings: Settings) -> dict[str, Any]:
         "destinations": list(settings.destinations),
         "data_sets": admission.data_sets(session, settings),
         "folder_rules": {
-            "leftOut": sorted(archive._LEFT_OUT),
+            "leftOut": sorted(archive.LEFT_OUT),
             "fileBytes": bundle.MAX_FILE_BYTES,
             "totalBytes": bundle.MAX_TOTAL_BYTES,
             "files": bundle.MAX_FILES,

@@ -15,8 +15,8 @@ from bisector.repro.bundle import MAX_FILE_BYTES, MAX_FILES, MAX_TOTAL_BYTES
 from bisector.repro.files import Files
 
 # Not part of a repro, and `.env` holds secrets.
-_LEFT_OUT = {".git", ".hg", ".env", ".venv", ".tox", ".DS_Store", "__pycache__", "__MACOSX", "node_modules"}
-_LEFT_OUT |= {".ipynb_checkpoints", ".mypy_cache", ".pytest_cache", ".ruff_cache", "lightning_logs", "wandb"}
+LEFT_OUT = {".git", ".hg", ".env", ".venv", ".tox", ".DS_Store", "__pycache__", "__MACOSX", "node_modules"}
+LEFT_OUT |= {".ipynb_checkpoints", ".mypy_cache", ".pytest_cache", ".ruff_cache", "lightning_logs", "wandb"}
 
 
 class Allowance:
@@ -49,7 +49,7 @@ def read_folder(folder: Path, without: Collection[Path] = ()) -> Files:
             path, relative = here / name, (here / name).relative_to(root).as_posix()
             target = Path(os.path.realpath(path))
             loops = name in folders and path.is_symlink() and here.resolve().is_relative_to(target)
-            if name in _LEFT_OUT or target in without or os.path.exists(path / "pyvenv.cfg"):
+            if name in LEFT_OUT or target in without or os.path.exists(path / "pyvenv.cfg"):
                 folders[:] = [other for other in folders if other != name]
             elif not target.is_relative_to(root):
                 raise _leaves(relative)
@@ -83,7 +83,7 @@ def _unzip(archive: zipfile.ZipFile) -> Files:
             raise _leaves(member.filename)
         if any(len(part.encode()) > 255 for part in path.parts):
             raise InputError(f"A name in the zip is longer than 255 bytes: {member.filename[:60]!r}.", "repro")
-        if path.parts and not member.filename.endswith(("/", "\\")) and _LEFT_OUT.isdisjoint(path.parts):
+        if path.parts and not member.filename.endswith(("/", "\\")) and LEFT_OUT.isdisjoint(path.parts):
             # zipfile never gives more than the declared size.
             allowance.take(str(path), member.file_size)
             members[str(path)] = member
