@@ -142,6 +142,7 @@ def test_four_builds_are_fetched_and_the_report_says_what_ran_with_what(machine,
     assert [side.pins[0] for side in report.sides] == ["heavy==3.0", "heavy==4.0"]
     assert any("ran with heavy 0.0" in note for note in report.bisection.notes)
     assert report.releases[2].detail.startswith("with heavy 0.0 in place of 1.0")
+    assert [release.borrowed for release in report.releases[1:3]] == [False, True]
     labels = {trial.label for trial in machine.local.trials(report.bisection.id) if trial.kind == "borrowed"}
     assert "3.0 with heavy 0.0 in place of 1.0" in labels
     assert machine.bisect(CRASH.replace("7", "8"), good="1.0", bad="12.0", audit=None).bisection.runs == 0

@@ -36,6 +36,7 @@ def release_table(
         if mark := marks.get(version):
             row.status, row.detail, row.runs, row.short = mark.status, mark.detail, mark.runs, mark.short
             own = runs.get(version, ())
+            row.borrowed = any(run.loans for run in own)
             row.values = [value for run in own if (value := _value(spec, run, metric)) is not None]
             if recipe := next((run.recipe for run in own if run.recipe), None):
                 row.python, row.repairs = recipe.python, list(recipe.repairs)

@@ -116,7 +116,9 @@ class TrialSummary(BaseModel):
 
 
 class ReleaseSummary(BaseModel):
-    """`inferred` releases were not run: their status follows from the verdict."""
+    """`inferred` releases were not run: their status follows from the verdict. `borrowed` ones ran only with
+    builds other than those of their own day.
+    """
 
     version: str
     uploaded: datetime | None
@@ -124,6 +126,7 @@ class ReleaseSummary(BaseModel):
     status: Literal["good", "bad", "unclear", "untestable", "running", "untested"]
     inferred: bool = False
     short: bool = False
+    borrowed: bool = False
     detail: str = ""
     runs: int = 0
     chance: float = 0.0
