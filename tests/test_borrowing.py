@@ -148,9 +148,11 @@ def test_four_builds_are_fetched_and_the_report_says_what_ran_with_what(machine,
     assert machine.bisect(CRASH.replace("7", "8"), good="1.0", bad="12.0", audit=None).bisection.runs == 0
 
 
-def test_the_heavy_culprit_is_named(machine, shop):
+def test_the_heavy_culprit_is_named_and_what_misled_is_not_shown(machine, shop):
     publish_toys(shop)
-    found = machine.bisect("import toy, heavy\nassert heavy.N < 2", good="1.0", bad="12.0", explain=True).bisection
+    report = machine.bisect("import toy, heavy\nassert heavy.N < 2", good="1.0", bad="12.0", explain=True)
+    found = report.bisection
+    assert not any(release.borrowed or "in place of" in release.detail for release in report.releases)
     assert (found.first, found.culprit.package, found.culprit.first) == ("5.0", "heavy", "2.0")
 
 

@@ -16,7 +16,7 @@ from bisector.report.schemas import ReleaseSummary
 from bisector.repro.forms import Given
 from bisector.search.planner import plan
 from bisector.spec import Options, Spec
-from bisector.trial import Observation, Series, Trial
+from bisector.trial import Observation, Output, Series, Trial
 from bisector.verdict import Progress
 from cli import progress
 from cli.local import Local
@@ -41,6 +41,7 @@ def lasting(runner, seconds, lead=0.0):
 def test_a_three_second_training_over_64_releases_costs_under_nine_runs():
     outcome = simulate(64, lasting(training(37, 37, step=1.5), 3), audit=None)
     assert outcome.verdict.first == version(37) and outcome.seconds <= 9 * 3
+    assert any(note.startswith("Some earlier releases (35) were stopped") for note in outcome.verdict.notes)
 
 
 @pytest.mark.parametrize(("seconds", "lead"), [(1.5, 0), (10, 9)])
@@ -76,7 +77,8 @@ def test_idle_cores_take_confirmations_and_the_audit_but_do_not_widen_the_search
         ({}, {"shortcuts": False}, 11),
         ({"took_no_chances": False}, {}, 11),
         ({"seconds": 0.5}, {}, 11),
-        ({"series": {}}, {}, 11),
+        ({"series": {}, "output": Output({"repro.py:1": ("done",)})}, {}, 11),
+        ({"series": {}, "output": Output({"repro.py:1": ("4.5e+14",)})}, {}, 3),
     ],
 )
 def test_only_a_slow_repro_that_repeats_itself_without_chance_is_cleared_after_three_runs(changes, options, runs):

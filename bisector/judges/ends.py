@@ -13,6 +13,7 @@ from bisector.judges.evidence import Runs
 from bisector.judges.judge import Judge, Rank
 from bisector.judges.pattern import compare_patterns
 from bisector.judges.symptoms import Profiles
+from bisector.metrics import lines
 from bisector.spec import Spec
 from bisector.verdict import Verdict
 
@@ -61,7 +62,9 @@ def _repeats_itself(spec: Spec, end: End) -> bool:
     runs = end.runs
     is_plain = all(run.status == "passed" and run.took_no_chances and run.seconds >= _WORTH_SECONDS for run in runs)
     shown = {(run.output_digest, *sorted(series.digest for series in run.series.values())) for run in runs}
-    return spec.shortcuts and not spec.network and is_plain and len(shown) == 1 and bool(runs[0].series)
+    printed = [line for own in runs[0].output.own.values() for line in own] if runs[0].output else []
+    has_numbers = bool(runs[0].series or any(map(lines.numbers, printed)))
+    return spec.shortcuts and not spec.network and is_plain and len(shown) == 1 and has_numbers
 
 
 def compare_inside(spec: Spec, good: End, bad: End, *, thorough: bool = False) -> Comparison | None:

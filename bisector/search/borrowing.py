@@ -107,21 +107,20 @@ def notes(belief: Belief) -> list[str]:
     """What ran with what."""
     history, package = belief.history, belief.range.package
     if misled := contradiction(belief):
-        builds = _builds(history.borrowed[misled][0])
+        builds, luck = _builds(history.borrowed[misled][0]), "" if belief.exact else ", perhaps by chance"
         return [
-            f"{package} {misled} behaved otherwise with {builds} than in its own environment, "
+            f"{package} {misled} behaved otherwise with {builds} than in its own environment{luck}, "
             "so no run with a borrowed build counts."
         ]
     by_builds: defaultdict[str, list[str]] = defaultdict(list)
-    for candidate in history.range.ids:
-        if history.borrowed.get(candidate) and not history.full.get(candidate):
-            by_builds[_builds(history.borrowed[candidate][0])].append(candidate)
+    for candidate, runs in history.only_borrowed.items():
+        by_builds[_builds(runs[0])].append(candidate)
     if not by_builds:
         return []
     ran = "; ".join(f"{_listed(package, ids)} ran with {builds}" for builds, ids in by_builds.items())
     return [
-        f"To save downloads, {ran}, in place of the builds of their own day. The verdict rests on runs in own "
-        "environments; with --no-shortcuts, each release gets its own."
+        f"To save downloads, {ran}, in place of the builds of their own day. Both neighbours of the answer ran with "
+        "their own. An earlier break that shows only with a release's own builds is not seen; --no-shortcuts finds it."
     ]
 
 

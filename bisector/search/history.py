@@ -57,6 +57,12 @@ class History:
             elif counts:
                 self.full[candidate].append(run)
 
+    @property
+    def only_borrowed(self) -> dict[str, list[Observation]]:
+        """The runs of the candidates that have none in their own environment, oldest candidate first."""
+        lacking = (one for one in self.range.ids if not self.full.get(one) and one not in self.followed)
+        return {one: self.borrowed[one] for one in lacking if one in self.borrowed}
+
     def with_borrowed(self) -> "History":
         """As if the borrowed runs were the candidates' own, except at a seed that did run in the own environment."""
         merged = copy.copy(self)

@@ -14,11 +14,11 @@ from bisector.verdict import Mark, Progress, Status
 
 def progress(history: History, beliefs: Sequence[Belief]) -> Progress:
     """Where beliefs overlap, the last one marks a candidate."""
-    steering = [borrowing.rough(belief) for belief in beliefs]
-    counts_borrowed = not beliefs or steering[-1] is not beliefs[-1]
+    counts_borrowed = all(map(borrowing.is_allowed, beliefs)) if history.borrowed else False
+    steering = [borrowing.rough(belief) for belief in beliefs] if counts_borrowed else beliefs
     shown = _marked(history.with_borrowed() if counts_borrowed else history, steering)
-    for candidate, runs in history.borrowed.items():
-        if (mark := shown.marks.get(candidate)) and not history.full.get(candidate):
+    for candidate, runs in history.only_borrowed.items():
+        if mark := shown.marks.get(candidate):
             shown.marks[candidate] = replace(
                 mark, detail=f"with {' and '.join(map(str, runs[0].loans))}: {mark.detail}"
             )

@@ -144,14 +144,21 @@ def _notes(inquiry: Inquiry, lead: Boundary) -> list[str]:
             f"The audit had no time for the downloads of {findings.listed(searched.package, declined)}; "
             "--audit SECONDS gives it more."
         )
-    notes += borrowing.notes(belief)
+    steering = borrowing.rough(belief).history
+    if started := [
+        one for one in belief.ids[1 : window.before] if one in steering.followed and not steering.full.get(one)
+    ]:
+        notes.append(
+            f"Some earlier releases ({len(started)}) were stopped once they had started like "
+            f"{searched.name(belief.ids[0])}. One that goes wrong only later in its run is not seen; "
+            "--no-shortcuts finds it."
+        )
+    notes += borrowing.notes(whole if borrowing.contradiction(whole) else belief)
     if flipped := [
         belief.ids[i] for i, odds in borrowing.rough(belief).odds.items() if i > window.first and odds < CHANGED_BACK
     ]:
-        notes.append(
-            f"It changes back later in the range, on {findings.listed(searched.package, flipped)}; "
-            "--all lists every change."
-        )
+        hint = "" if spec.all else "; --all lists every change"
+        notes.append(f"It changes back later in the range, on {findings.listed(searched.package, flipped)}{hint}.")
     if findings.is_contrary(lead):
         notes.append(
             f"The ends may be swapped: {searched.name(searched.bad)}, given as bad, looks better than the good end."
