@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import secrets
 import socket
 import ssl
 import subprocess
@@ -13,8 +14,13 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """Below those that the kernel hands out, which any connection may take before the server has started."""
+    while True:
+        with (
+            contextlib.suppress(OSError),
+            socket.create_server(("127.0.0.1", 10_000 + secrets.randbelow(20_000))) as free,
+        ):
+            return free.getsockname()[1]
 
 
 def until(condition, seconds=120):
