@@ -2,7 +2,8 @@
 
 import json
 import math
-import os
+import re
+import select
 import statistics
 import subprocess
 import sys
@@ -87,8 +88,11 @@ def _on_toy_releases(folder: Path, index: PackageIndex) -> Iterator[Row]:
         options = {"cwd": folder, "env": variables(home=folder, index_url=index.simple), "stderr": subprocess.DEVNULL}
         started = time.monotonic()
         process = subprocess.Popen([*command, "--fresh", *words], stdout=subprocess.PIPE, **options)
-        runs, usage = json.load(process.stdout)["runs"], os.wait4(process.pid, 0)[2]
-        return runs, time.monotonic() - started, usage.ru_maxrss / 1000
+        # Not ru_maxrss, which starts at the size of this process.
+        status, peak = Path(f"/proc/{process.pid}/status"), 0
+        while not select.select([process.stdout], [], [], 0.05)[0]:
+            peak = max([peak, *map(int, re.findall(r"VmHWM:\s*(\d+)", status.read_text()))])
+        return json.loads(process.communicate()[0])["runs"], time.monotonic() - started, peak / 1000
 
     run(CRASH, "--all")
     runs, seconds, _ = run(CRASH, "--all")
