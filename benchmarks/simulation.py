@@ -4,7 +4,7 @@ import heapq
 import itertools
 import math
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -29,6 +29,19 @@ def position(release: str) -> int:
     return 8 * int(minor) + int(patch)
 
 
+def single_value(value: float) -> Series:
+    """With a digest, or the planner would take any two runs for exact repeats of each other."""
+    return Series(value, digest=value.hex())
+
+
+def blames_another(verdict: Verdict, changed: Collection[str]) -> bool:
+    """Whether any finding, leading or not, calls a release worse or better that did not change."""
+    return any(
+        finding.effect in ("worse", "better") and not any(suspect in changed for suspect in finding.suspects)
+        for finding in verdict.findings
+    )
+
+
 @dataclass(frozen=True)
 class Outcome:
     verdict: Verdict
@@ -37,7 +50,7 @@ class Outcome:
 
 
 def simulate(count: int, runner: Runner, slots: int = 1, **options: Any) -> Outcome:
-    """Bisect releases 0 .. count - 1 on a simulated clock."""
+    """Bisect releases 0 .. count - 1 with `plan` alone, and by default with no audit, on a simulated clock."""
     releases = [Release(version(index)) for index in range(count)]
     spec = Spec.model_validate({"package": "lib", "good": version(0), "bad": version(count - 1), "audit": 0} | options)
     done: list[Observation] = []
@@ -123,6 +136,7 @@ class Truth:
         self.broken = range(start, start + world.untestable)
         self.stream_change = self.random.randrange(1, world.count) if world.new_streams else world.count
         self.effects: dict[tuple[int, bool], float] = {}
+        self.diverged: dict[tuple[int, int], bool] = {}
         self.second = self.random.choice([i for i in range(1, world.count) if i != self.first]) if world.twice else None
         self.diverges_to = self.random.choice([math.nan, 50.0]) if world.diverging else 0.0
 
@@ -140,6 +154,10 @@ class Truth:
         # Student's t with 3 degrees of freedom, scaled to variance 1.
         return self.random.gauss() / math.sqrt(self.random.gammavariate(1.5, 2))
 
+    def _diverges(self, index: int, seed: int) -> bool:
+        """The seed decides it, so a repetition does the same."""
+        return self.diverged.setdefault((index, seed), self.random.random() < self.world.diverging)
+
     def __call__(self, trial: Trial) -> Observation:
         world, index = self.world, position(trial.release)
         bad = self.first is not None and index >= self.first
@@ -152,16 +170,16 @@ class Truth:
         effect = self.effects.setdefault((trial.seed, index >= self.stream_change), self._noise())
         noise = math.sqrt(world.seed_share) * effect + math.sqrt(1 - world.seed_share) * self._noise()
         steps = index / (world.count - 1) if world.drifts else bad + (self.second is not None and index >= self.second)
-        loss = Series(10 + world.step * steps + noise)
+        loss = single_value(10 + world.step * steps + noise)
         if world.slower:
             loss = self._training(4 * (world.slower if bad else 1), noise)
-        if world.diverging and bad and self.random.random() < world.diverging:
-            loss = Series(self.diverges_to * self.random.uniform(1, 3))
-        harmless = {f"val_loss_{n}": Series(10 + self._noise()) for n in range(world.harmless_series // 2)}
-        harmless |= {f"norm_{n}": Series(10 + self._noise()) for n in range(world.harmless_series // 2)}
+        if world.diverging and bad and self._diverges(index, trial.seed):
+            loss = single_value(self.diverges_to * self.random.uniform(1, 3))
+        harmless = {f"val_loss_{n}": single_value(10 + self._noise()) for n in range(world.harmless_series // 2)}
+        harmless |= {f"norm_{n}": single_value(10 + self._noise()) for n in range(world.harmless_series // 2)}
         if world.curves:
             drift = (bad and world.curves == "early") + 3 * (index >= self.stream_change)
-            loss = Series(loss.tail, 1000, sketch=tuple(20.0 + drift * step for step in range(12)))
+            loss = replace(loss, count=1000, sketch=tuple(20.0 + drift * step for step in range(12)))
             if trial.guide and (side := trial.guide.followed_by(loss.sketch)):
                 return Observation(trial, "short", followed=side, seconds=seconds)
             seconds *= 60
@@ -174,12 +192,19 @@ class Truth:
         return curve.series()
 
     def is_wrong(self, verdict: Verdict) -> bool:
-        """A wrong release, a range that misses the true one, any one name for a drift, or a false all-clear."""
+        """A wrong release, a range that misses the true one, any one name for a drift, or a false all-clear.
+
+        So is a further finding that calls an unchanged release worse or better.
+        """
         if verdict.outcome == "no_difference":
             return self.world.is_clear
         if self.world.drifts:
             return verdict.outcome == "found"
         true = {version(index) for index in (self.first, self.second) if index is not None}
+        # The edges of an untestable stretch are changes too, though never the answer.
+        edges = {version(self.broken.start), version(self.broken.stop)} if self.broken else set()
+        if blames_another(verdict, true | edges):
+            return True
         return verdict.outcome in ("found", "range") and true.isdisjoint(verdict.suspects)
 
     def is_found(self, verdict: Verdict) -> bool:

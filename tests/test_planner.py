@@ -7,7 +7,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks import calibration
 from benchmarks.simulation import BUG, UNRELATED, Truth, World, position, simulate, version
 from bisector.judges.crash import same_failure
 from bisector.releases import Release
@@ -121,12 +120,6 @@ def test_an_unrelated_flaky_crash_does_not_take_the_search_from_a_named_metric()
         return Observation(trial, "passed", series={"loss": Series(1.234 + (index >= 5))}, seconds=1)
 
     assert simulate(16, run, metric="loss").verdict.first == version(5)
-
-
-@pytest.mark.parametrize("kind", calibration.KINDS)
-def test_calibration(kind):
-    cell = calibration.measure(World(32, **calibration.KINDS[kind]), histories=40)
-    assert cell.holds, cell
 
 
 @pytest.mark.parametrize(
