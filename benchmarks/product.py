@@ -61,10 +61,14 @@ class Product:
         downloads = {"python_downloads": str(settings.python_downloads)}
         return variables(**chosen | downloads | more) | {"PYTHONPATH": str(self.tree)}
 
+    def run(self, settings: Settings, *words: str) -> subprocess.CompletedProcess[str]:
+        command = [*self.command, "run", *words, "--no-explain", "--json"]
+        return subprocess.run(command, env=self.variables(settings), capture_output=True, text=True)
+
     def bisect(self, settings: Settings, *words: str) -> Run:
-        command, environment = [*self.command, "run", *words, "--no-explain", "--json"], self.variables(settings)
+        """It has to find a release or a range."""
         before, started = received(), time.monotonic()
-        done = subprocess.run(command, env=environment, capture_output=True, text=True)
+        done = self.run(settings, *words)
         if done.returncode:
             raise RuntimeError(done.stdout + done.stderr)
         return Run(settings, json.loads(done.stdout), time.monotonic() - started, received() - before)
