@@ -150,6 +150,8 @@ def checks(session: Session, watch_id: str) -> list[CheckRow]:
 
 def remove(session: Session, watch: WatchRow) -> None:
     """Its checks go with it; the bisections that it started stay."""
+    # The scheduler takes the watch's row before its checks, and the other order can deadlock with it.
+    lock(session, watch.id)
     for check in checks(session, watch.id):
         _reset(session, check)
     session.delete(watch)
