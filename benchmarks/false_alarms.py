@@ -14,7 +14,7 @@ def alarms(seed: int, shift: float = 0.0) -> bool:
     """Releases take turns to drift numerically, to draw new random numbers, and to do so in a noisy script."""
     kind, draws = seed % 3, random.Random(seed)
     drift = draws.gauss(0, 10 ** draws.uniform(-7, -3))
-    seen: dict[tuple[str, int], Observation] = {}
+    seen: dict[Trial, Observation] = {}
 
     def run(trial: Trial) -> Observation:
         new = position(trial.release)
@@ -22,7 +22,7 @@ def alarms(seed: int, shift: float = 0.0) -> bool:
         loss += 0.1 * draws.gauss() * (kind == 2)
         # The metric's name gives no direction, so a shift either way is announced.
         fresh = Observation(trial, "passed", series={"value": Series(loss)}, seconds=1)
-        return seen.setdefault((trial.release, trial.seed), fresh)
+        return seen.setdefault(trial, fresh)
 
     return all(
         simulate(2, run, ends_only=ends_only, confidence=CONFIDENCE).verdict.outcome in ("found", "range")

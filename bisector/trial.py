@@ -126,6 +126,8 @@ class Failure:
     frame: str = ""
     # What a bare assert compared.
     values: str = ""
+    # Which assert it was: the repro's lines that led to it, and the text of a library's that has no message.
+    origin: str = ""
 
     def __str__(self) -> str:
         text = f"{self.kind}: {self.message or self.values}" if self.message or self.values else self.kind
@@ -151,8 +153,8 @@ class Shape:
 class Series:
     """What the planner knows of one curve. `tail` is the mean of its last quarter.
 
-    `part_of` names the series that holds this one's lines together with those of other labels. `own` is false if
-    only a library printed it.
+    `label` is what all of its lines call themselves, and `part_of` names the series that its lines share a name with.
+    `own` is false if only a library printed it.
     """
 
     tail: float
@@ -163,11 +165,19 @@ class Series:
     shape: Shape | None = None
     part_of: str = ""
     own: bool = True
+    label: str | None = None
+    # How it was printed: the size of its last decimal, and whether with a percent sign.
+    last_digit: float = 0.0
+    percent: bool = False
+    # Some of it was read only because --metric named it.
+    on_request: bool = False
+    # Never stored: a comparison of two runs at one seed showed that it is no result.
+    volatile: bool = False
 
 
 @dataclass(frozen=True)
 class Output:
-    """What a run wrote, with all that varies by itself masked. `own` is by the place in the repro that printed it."""
+    """What a run wrote, with paths, dates and the like masked. `own` is by the place in the repro that printed it."""
 
     own: dict[str, tuple[str, ...]] = field(default_factory=dict)
     library: tuple[str, ...] = ()
@@ -185,6 +195,20 @@ class LeftOut:
     kind: Literal["series", "lines"]
     what: str
     digest: str
+
+
+@dataclass(frozen=True)
+class Seeding:
+    """What the probe saw of a run's generators. It sees all but `unreached` only at seeds other than 0."""
+
+    # The repro chooses a seed of its own.
+    fixed: bool = False
+    # A library made a generator of its own while the repro ran, and seeded it.
+    in_a_library: bool = False
+    # The files of libraries that made a generator and gave it no seed.
+    unseeded: tuple[str, ...] = ()
+    # Loaded libraries whose compiled generators no trial's seed reached.
+    unreached: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -225,6 +249,10 @@ class Observation:
     side_by_side: int = 1
     # One thread did the work, and nothing was seen to draw a random number or to read the clock.
     took_no_chances: bool = False
+    reads_the_clock: bool = False
+    seeding: Seeding = Seeding()
+    # The --metric that its output was read for.
+    asked: str | None = None
 
     @property
     def spent_a_run(self) -> bool:

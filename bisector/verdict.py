@@ -10,6 +10,11 @@ Effect = Literal["worse", "better", "changed"]
 Status = Literal["good", "bad", "unclear", "untestable"]
 
 
+def rounded_confidence(chance: float) -> float:
+    """Never to certainty."""
+    return round(min(chance, 0.9999), 4)
+
+
 @dataclass(frozen=True)
 class Change:
     kind: Literal["break", "fix"]

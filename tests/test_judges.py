@@ -2,6 +2,7 @@
 
 import math
 import random
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
@@ -37,7 +38,9 @@ def judged(kind):
         return [observe(Trial("1", seed), script(bad, random.Random(seed)), **patterns) for seed in range(count)]
 
     good, bad = runs(False), runs(True)
-    return ends.compare(Spec(package="lib", bad="2", **options), End("1", "1", good), End("2", "2", bad)), good, bad
+    repeat = replace(good[0], trial=Trial("1", repetition=1))
+    sides = End("1", "1", good, [repeat], is_measured=True), End("2", "2", bad)
+    return ends.compare(Spec(package="lib", bad="2", **options), *sides), good, bad
 
 
 @pytest.mark.parametrize("kind", KINDS)

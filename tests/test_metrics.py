@@ -1,6 +1,8 @@
 import io
 import math
 import struct
+from datetime import datetime
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -8,6 +10,7 @@ from hypothesis import strategies as st
 
 from bisector.metrics.curves import Curve
 from bisector.metrics.files import read_file
+from bisector.metrics.masks import without_the_clock
 from bisector.metrics.names import better_by_name, is_cost
 from bisector.metrics.text import read_line
 from bisector.repro.bundle import Repro
@@ -32,6 +35,7 @@ def metrics(line, **options):
         ("loss: tensor(0.3000, grad_fn=<MseLossBackward>)", {"loss": 0.3}),
         ("Accuracy: 97.5%", {"accuracy": 97.5}),
         ("Training:  50%|█| 5/10 [00:01<00:01, 9.1it/s]", {}),
+        ("[10]\ttraining's l2: 0.3\tvalid_1's l2: 0.4", {"training_l2": 0.3, "valid_1_l2": 0.4}),
         ("loss=-inf", {"loss": -math.inf}),
         ("[rank1]: loss=0.3", {"loss@rank1": 0.3}),
         ("2024-01-02 10:11:12 torch: 1.5.0 version=2.1 speed=3.5 took 3", {}),
@@ -138,3 +142,69 @@ def test_names_match_by_whole_words(name, better, cost):
 )
 def test_a_table_is_read_whatever_its_separator(text):
     assert ("loss", 0.5, 4) in [reading[:3] for reading in read_file("metrics.csv", io.BytesIO(text.encode()))]
+
+
+def series_of(*printed):
+    """By name, the points of what a library prints."""
+    capture = Capture(Repro("a", {}, ()), Path("/nonexistent/scratch/trial"), Options())
+    capture.output("".join(f"{line}\n" for line in printed).encode(), stderr=False)
+    return {name: curve.points() for name, curve in capture.curves.named().items()}
+
+
+@pytest.mark.parametrize(
+    "printed",
+    [
+        ("  epoch    train_loss", "-------  ------------", "      1        0.5000", "      2        0.2500"),
+        ("epoch train_loss", "1 0.5", "Saving the model", "2 0.25"),
+        ("epoch,train_loss", "1,0.5", "2,0.25"),
+        ("Epoch\tTrain Loss", "1/2\t0.5", "2/2\t0.25"),
+        ("| Epoch | Train Loss |", "|---|---|", "| 1 | 0.5 |", "| 2 | 0.25 |"),
+        ("┃ epoch ┃ train_loss ┃", "│ 1     │ 0.5        │", "│ 2     │ 0.25       │"),
+        ("   train_loss", "1        0.50", "2        0.25"),
+        ("epoch  cp  train_loss", "    1   +      0.5000", "    2          0.2500"),
+        ("epoch  train_loss", "Starting epoch", "    1  \x1b[36m0.5000\x1b[0m", "    2  0.2500"),
+    ],
+)
+def test_a_header_names_its_columns_whatever_the_separator(printed):
+    assert series_of(*printed) == {"train_loss": [(1, 0.5), (2, 0.25)]}
+
+
+def test_rows_may_have_labels_and_empty_cells():
+    found = series_of(
+        "              precision    recall",
+        "",
+        "         cat       0.50      0.25",
+        "    accuracy                 0.75",
+        "   macro avg       0.10      0.20",
+    )
+    assert [found[name] for name in ("cat/recall", "accuracy/recall", "macro_avg/precision")] == [
+        [(0, 0.25)],
+        [(0, 0.75)],
+        [(0, 0.1)],
+    ]
+
+
+def test_the_rows_may_be_the_metrics():
+    assert series_of("┃ Test metric ┃ DataLoader 0 ┃", "│  test_acc   │     0.75     │") == {"test_acc": [(0, 0.75)]}
+
+
+def test_without_a_header_the_position_names_a_column_and_a_matrix_is_no_table():
+    assert series_of(*(f"{10 * n} {n / 2}" for n in range(5))) == {"column_2_of_2": [(10 * n, n / 2) for n in range(5)]}
+    assert series_of(*(f" [{n / 2} {n / 4}]" for n in range(9))) == {}
+
+
+@given(st.lists(st.text(st.sampled_from("ab loss|,\t.0123-%/[]nan"), max_size=20), max_size=12))
+def test_any_lines_give_floats_or_nothing(printed):
+    assert all(isinstance(value, float) for points in series_of(*printed * 5).values() for _, value in points)
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("2026-03-04 10:11:12,345 INFO", "<time> INFO"),
+        ("runs/20260304-101112 at 10:11:09 after 0:00:03", "runs/<time> at <time> after <time>"),
+        ("2020-01-01 00:00:00 lasted 1:30:00", "2020-01-01 00:00:00 lasted 1:30:00"),
+    ],
+)
+def test_only_the_present_is_masked_as_a_time(line, expected):
+    assert without_the_clock(line, datetime(2026, 3, 4, 10, 11, 12), 3) == expected

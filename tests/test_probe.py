@@ -6,6 +6,7 @@ import random
 import pytest
 
 from workers.execution.venv import PROBE
+from workers.probe.bisector_seeds import moved
 
 
 @pytest.mark.parametrize("path", sorted(PROBE.glob("*.py")), ids=lambda path: path.name)
@@ -16,7 +17,7 @@ def test_it_is_valid_on_python_3_6(path):
 def test_a_hard_coded_seed_is_shifted_and_seed_0_is_the_script_as_written(machine):
     report = machine.bisect("import random\nrandom.seed(42)\nprint(f'loss={random.random()}')", max_runs=6)
     drawn = {trial.seed: trial.metrics["loss"] for trial in machine.local.trials(report.bisection.id)}
-    assert drawn == {seed: random.Random(42 + seed).random() for seed in range(3)}
+    assert drawn == {seed: random.Random(moved(42, seed)).random() for seed in drawn} and 0 in drawn and len(drawn) > 2
 
 
 def test_an_unseeded_script_is_seeded_but_its_children_are_not(machine):
@@ -138,3 +139,24 @@ def test_the_values_of_env_reach_no_message_log_or_report(machine):
 def test_deep_folders_do_not_fail_their_own_trial(machine):
     trial, _ = machine.once("import os\nprint('loss=1')\nfor _ in range(1100):\n    os.mkdir('d')\n    os.chdir('d')")
     assert (trial.status, trial.metrics) == ("passed", {"loss": 1})
+
+
+def test_two_asserts_in_one_helper_are_two_failures(machine):
+    repro = "import toy\ndef check(it): assert it\ncheck(toy.N not in (2, 3))\ncheck(toy.N < 7)"
+    assert machine.bisect(repro, audit=None).bisection.suspects == ["1.2.1"]
+
+
+def test_a_run_is_reused_only_if_it_holds_the_metric_that_is_asked_for(machine):
+    repro = "import toy\nprint('gap', 0.9 if toy.N >= 7 else 0.3)\nprint(f'loss={toy.N >= 7:d}.5')"
+    machine.bisect(repro, **ENDS)
+    assert machine.bisect(repro, metric="loss", **ENDS).bisection.reused > 0
+    found = machine.bisect(repro, metric="gap", **ENDS).bisection
+    assert (found.first, found.reused) == ("1.2.1", 0)
+
+
+def test_a_version_of_two_parts_is_no_result(machine, index):
+    for minor in (8, 9):
+        index.publish("twoparts", f"1.{minor}", f"__version__ = '1.{minor}'")
+    repro = "from twoparts import __version__ as it\nprint('it is', it)\nprint('twoparts:', it)"
+    found = machine.bisect(repro, package="twoparts", good="1.8", bad="1.9").bisection
+    assert found.outcome == "no_difference" and "identical at the same seed" in found.message

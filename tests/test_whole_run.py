@@ -7,20 +7,11 @@ import pytest
 
 from benchmarks.simulation import BUG, version
 from bisector.trial import Failure
-from tests.rig.histories import Library, bisect, curve, logged
-
-
-def after(release, draws, start=2):
-    """From `start` on, the same seed gives other random numbers."""
-    return random.Random(draws.random() + (release >= start))
+from tests.rig.histories import Library, after, at, bisect, curve, logged
 
 
 def training(release, draws, first=5, **changed):
     return logged(curve(draws, **(changed if release >= first else {})))
-
-
-def at(place, *lines):
-    return [(place, line) for line in lines]
 
 
 def table(draws, recall):
@@ -47,7 +38,7 @@ FIFTH = {
     "one cell of a table": (lambda r, d: table(after(r, d), 0.1 if r >= 5 else 0.8), "in `class7 "),
     "a new field before wrong values": (
         lambda r, d: [optimizer(r), *at(1, f"tensor({d.gauss(2, 0.02) / (10 if r >= 5 else 1):.4f})")],
-        "see also lib 1.0.2, which prints `Adam(",
+        "in `tensor(0.2",
     ),
     "a new field alone": (lambda r, d: [optimizer(r - 3)], "fused=None"),
     "a dtype beside a training": (
@@ -60,7 +51,10 @@ FIFTH = {
         "prints `36 ",
     ),
     "a pinned seed and a small shift": (lambda r, d: logged(pinned(0, lambda t: 0.02 * (r >= 5))), "ends with loss"),
-    "a pinned seed and two shifts": (lambda r, d: [f"loss={0.911 if r >= 5 else 0.271 if r >= 2 else 0.201}"], "0.911"),
+    "a slight shift before a large one": (
+        lambda r, d: [f"loss={0.911 if r >= 5 else 0.22 if r >= 2 else 0.201}"],
+        "0.911",
+    ),
     "final level": (lambda r, d: training(r, d, floor=0.4), "ends with loss 0.4"),
     "slower convergence": (lambda r, d: training(r, after(r, d), pace=12), "steps to reach loss 0.25"),
     "half of the steps": (lambda r, d: training(r, d, steps=50), "reports loss for 50 steps"),
@@ -179,7 +173,7 @@ HARMLESS = {
         "new warning, `UserWarning: use loss=0.3`",
     ),
     "versions, times and addresses": (
-        lambda r, d: [f"Fri Dec 25 17:0{r}:11 2026 1.0.{r} <object at 0x7f3a{r}2c10> took {1 + r}.5 s"],
+        lambda r, d: [f"Fri Dec 25 17:0{r}:11 2026 1.0.{r} <object at 0x7f3a{r}2c10> took 0.{r} s"],
         "",
     ),
     "a new spelling": (
@@ -229,12 +223,12 @@ def test_many_small_steps_are_a_drift(noisy):
     assert verdict.outcome == "range" and version(1) in verdict.suspects and "drifts" in verdict.message
 
 
-def test_what_the_budget_leaves_unexplained_is_said_and_lowers_the_confidence():
+def test_what_the_budget_leaves_unexplained_is_said_and_gets_no_confidence():
     def script(release, draws):
         return [f"loss={1.234 if release >= 50 else 0.421 if release >= 9 else 0.211}"]
 
     verdict = bisect(script, 64, max_runs=13).verdict
-    assert verdict.first == version(50) and verdict.confidence < 0.9
+    assert verdict.first == version(50) and verdict.confidence is None
     assert any(note.startswith("Left unexplained") for note in verdict.notes)
 
 
@@ -251,11 +245,11 @@ def test_the_metric_that_was_asked_for_is_not_traded_for_a_crash(crashes_first):
     ]
 
 
-def test_an_asked_metric_that_is_renamed_gives_no_name():
+def test_an_asked_metric_that_is_renamed_is_followed_under_its_new_name():
     verdict = bisect(
         lambda r, d: [f"{'accuracy' if r >= 2 else 'acc'}={0.61 if r >= 5 else 0.91}"], metric="acc"
     ).verdict
-    assert verdict.outcome == "inconclusive" and "it reports accuracy" in verdict.message
+    assert verdict.first == version(5) and "acc 0.61" in verdict.message
 
 
 def test_swapped_ends_do_not_make_the_regression_a_fix():
@@ -280,7 +274,7 @@ def test_the_first_fixed_release_reaches_the_level_of_the_good_end(floors, first
 
 def test_a_number_that_no_seed_reaches_is_said_to_be_so():
     verdict = bisect(lambda r, d: [f"loss={0.271 if r >= 6 else 0.201}"]).verdict
-    assert any("BISECTOR_SEED" in note for note in verdict.notes)
+    assert any("same at every seed" in note for note in verdict.notes)
 
 
 def test_a_difference_among_series_beyond_the_limit_is_no_all_clear():

@@ -11,6 +11,7 @@ from api.pages.excerpts import excerpt
 from api.pages.plots import Plot, plot
 from bisector.report import assemble, formatting
 from bisector.report.commit_table import commit_table
+from bisector.report.comparable import yardstick_of
 from bisector.report.evidence import Evidence, evidence
 from bisector.report.schemas import Bisection, Report
 from bisector.spec import BAD_LOCK, GOOD_LOCK
@@ -36,14 +37,14 @@ def _findings(head: Bisection, entries: Sequence[results.Entry]) -> list[ShownFi
     for entry in entries:
         if (run := entry.observation) and not run.trial.follows_the_verdict:
             by_release[run.trial.release].append(run)
-    shown = []
+    yardstick, shown = yardstick_of(head, by_release), []
     for number, finding in enumerate(head.findings, 1):
         # The two locks show all of their causes at once.
         if number > (1 if head.is_between_locks else _MOST_WITH_EVIDENCE):
             shown.append(ShownFinding(number, finding))
             continue
         sides = (GOOD_LOCK, BAD_LOCK) if head.is_between_locks else (finding.before, finding.first)
-        found = evidence(finding, sides, by_release)
+        found = evidence(finding, sides, {side: [*map(yardstick.comparable, by_release[side])] for side in sides})
         shown.append(ShownFinding(number, finding, found, plot(found)))
     return shown
 

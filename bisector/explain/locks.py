@@ -15,7 +15,7 @@ from bisector.search import findings
 from bisector.search.history import History
 from bisector.spec import BAD_LOCK, GOOD_LOCK
 from bisector.trial import Answer, Lookup, Observation, Recipe, Trial
-from bisector.verdict import Culprit, Finding, Verdict
+from bisector.verdict import Culprit, Finding, Verdict, rounded_confidence
 
 _MOST_CULPRITS = 5
 
@@ -56,6 +56,12 @@ def _cause(oracle: Oracle, suspect: Suspect, told: Finding, contrast: str, leads
             finding, message=f"{finding.message} Declared requirements move {tied} with it, so the change may be there."
         )
     return Cause(culprit, finding)
+
+
+def _confidence(suspect: Suspect) -> float | None:
+    """Of the release among the pin's own, where those were searched. No chance is computed for the pin itself."""
+    boundary = suspect.boundary
+    return rounded_confidence(boundary.window.chance) if boundary and boundary.belief.last > 1 else None
 
 
 def _held_back(oracle: Oracle, culprit: Culprit) -> Trial:
@@ -101,6 +107,7 @@ def _verdicts(
                 first=head.first,
                 suspects=head.suspects,
                 findings=(head,),
+                confidence=_confidence(suspect),
             )
         # What only holding back the first culprit broke is no finding about the bad lock.
         elif judge.usable_runs(bad_runs):
@@ -109,15 +116,19 @@ def _verdicts(
         yield verdict
 
         trial = _held_back(oracle, cause.culprit)
-        history = History(spec, lock_range(trial), observations)
+        history = History(spec, lock_range(trial), observations, outer=history.yardstick)
         good, held = history.end(GOOD_LOCK), history.end(BAD_LOCK)
-        compared = ends.compare(spec, good, held, thorough=False) if len(held.runs) >= 2 else More((BAD_LOCK,))
-        if isinstance(compared, More) and len(held.runs) >= 2 and judge.usable_runs(held.runs):
+        compared = (
+            ends.compare(spec, good, held, thorough=False, are_neighbours=True)
+            if len(held.runs) >= 2
+            else More((BAD_LOCK,))
+        )
+        if isinstance(compared, More) and len(held.runs) >= 2 and held.usable(judge) and not judge.at_one_seed:
             # Ruling out any shift takes many runs, and being like the good lock only a few.
             inside = ends.compare_inside(spec, good, held)
             compared = compared if inside or not oracle.is_old(held.runs) else Verdict("no_difference", "")
         if isinstance(compared, More):
-            oracle.run(history.trials(history.spread(compared.candidates, 1), "explain")[0])
+            oracle.run(history.trials_for(compared, 1, "explain")[0])
             break
         if isinstance(compared, Verdict):
             if compared.outcome == "no_difference" and (safe := held.runs[0].recipe):

@@ -6,25 +6,29 @@ NeedError; once it is stored, the code is replayed from the start.
 
 import copy
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
 from bisector.candidates.ranges import Range
 from bisector.judges.comparison import End, More
+from bisector.judges.events import EventJudge
 from bisector.judges.judge import Judge
 from bisector.judges.symptoms import Profiles
 from bisector.search.belief import Belief
 from bisector.search.boundary import next_runs
 from bisector.search.early_stop import learn_guide
 from bisector.search.findings import why_untestable
-from bisector.search.history import History, as_judged, nth_run
+from bisector.search.history import History
 from bisector.search.inquiry import Boundary, Inquiry, inquire
 from bisector.trial import Answer, Behaviour, Lookup, Observation, Overlay, Purpose, Recipe, Trial
 
 _MOST_RUNS = 8
 _PATIENCE_SECONDS = 60
 _STEERING_ODDS = 2.5
+# A flaky mixture may pass a few times, and halving never comes back to one that it has cleared.
+_FLAKY_ODDS = 4.0
 
 
 class NeedError(Exception):
@@ -47,6 +51,7 @@ class Oracle:
         answers: Sequence[Answer],
         budgets: Mapping[Purpose, int] | None = None,
     ) -> None:
+        self._history = history = history.for_judge(judge)
         self.spec, self._judge, self._release = history.spec, judge, boundary[1]
         self._observations, self._budgets = observations, budgets or {}
         self._purpose: Purpose = "explain"
@@ -54,7 +59,7 @@ class Oracle:
             judge.usable_runs(history.full[candidate]) for candidate in (searched.ids[0], searched.ids[-1], *boundary)
         )
         self._neighbours = [runs for runs in (self._old, self._new) if runs not in (self._old_end, self._new_end)]
-        self._runs = {run.trial: as_judged(self.spec, run) for run in observations if run.trial.follows_the_verdict}
+        self._runs = {run.trial: history.as_judged(run) for run in observations if run.trial.follows_the_verdict}
         self._answers = {answer.lookup: answer for answer in answers}
         # Mixtures start at a seed that both neighbours ran, so that their curves can be compared.
         self._seed = min({run.trial.seed for run in self._old} & {run.trial.seed for run in self._new}, default=0)
@@ -70,9 +75,13 @@ class Oracle:
         other._purpose = purpose
         return other
 
+    def _history_of(self, searched: Range, **options: object) -> History:
+        spec = self.spec.model_copy(update=options)
+        return History(spec, searched, self._observations, outer=self._history.yardstick).for_judge(self._judge)
+
     def within(self, searched: Range, before: str, first: str) -> "Oracle":
         """One that compares with two candidates of a range that was searched."""
-        history = History(self.spec, searched, self._observations)
+        history = self._history_of(searched)
         answers = list(self._answers.values())
         narrow = Oracle(history, self._judge, searched, (before, first), self._observations, answers, self._budgets)
         narrow._release = self._release
@@ -101,7 +110,7 @@ class Oracle:
 
     def search(self, searched: Range) -> Boundary | None:
         """In a range whose ends are known to be on the old and the new side. None if one of them does not run."""
-        history = History(self.spec, searched, self._observations)
+        history = self._history_of(searched)
         for end in (searched.ids[0], searched.ids[-1]):
             if not self._judge.usable_runs(history.full[end]):
                 if len(history.full[end]) < 2:
@@ -116,7 +125,7 @@ class Oracle:
 
     def inquire(self, searched: Range) -> Inquiry:
         """The search as it stands, with both gates, in a range whose ends are known to be on the two sides."""
-        history = History(self.spec.model_copy(update={"audit": 0, "all": False}), searched, self._observations)
+        history = self._history_of(searched, audit=0, all=False)
         for end in (searched.ids[0], searched.ids[-1]):
             if not self._judge.usable_runs(history.full[end]):
                 self.run(history.trials([end], self._purpose)[0])
@@ -124,12 +133,11 @@ class Oracle:
 
     def meet(self, inquiry: Inquiry) -> None:
         """Ask for the run that it needs next."""
-        history, need = inquiry.whole.history, inquiry.need
-        if isinstance(need, More):
-            self.run(history.trials(history.spread(need.candidates, 1), self._purpose)[0])
+        if isinstance(need := inquiry.need, More):
+            self.run(inquiry.whole.history.for_judge(None).trials_for(need, 1, self._purpose)[0])
         elif need:
             belief, wish = need
-            self.run(history.trials([belief.ids[wish.indices[0]]], self._purpose, wish.guide)[0])
+            self.run(belief.history.trials([belief.ids[wish.indices[0]]], self._purpose, wish.guide)[0])
 
     def why_unusable(self, recipe: Recipe) -> str:
         """Of an environment whose side could not be told, as words that can follow its name."""
@@ -156,7 +164,7 @@ class Oracle:
         first = self.trial(recipe, overlay)
         runs: list[Observation] = []
         for number in range(_MOST_RUNS):
-            seed, repetition = nth_run(self.spec, self._seed + number)
+            seed, repetition = self._history.nth_run(self._seed + number)
             trial = replace(first, seed=seed, repetition=repetition)
             if number == 0 and self.guide:
                 run = self.run(replace(trial, guide=self.guide))
@@ -196,6 +204,19 @@ class Oracle:
         old, new = (End("", "", runs) for runs in (self._old, self._new))
         return Profiles(self.spec, old, new, 0).steady_judges() if old.passed and new.passed else []
 
+    @cached_property
+    def _mixtures_if_flaky(self) -> list[list[Observation]]:
+        """The runs of each mixture, once one has shown an event only now and then.
+
+        The search's few runs may all have shown it by luck, and would then make one pass look like proof.
+        """
+        if not isinstance(judge := self._judge, EventJudge):
+            return []
+        groups: defaultdict[object, list[Observation]] = defaultdict(list)
+        for run in judge.usable_runs([run for run in self._runs.values() if not run.trial.trace]):
+            groups[run.trial.place].append(run)
+        return list(groups.values()) if any(len({*map(judge.shows, runs)}) > 1 for runs in groups.values()) else []
+
     def _twin(self, run: Observation) -> Behaviour | None:
         """The side whose curve this one repeats exactly, which needs no statistics."""
         metric = self._judge.early_stop_series
@@ -208,11 +229,16 @@ class Oracle:
         return None if old == new else "old" if old else "new"
 
     def _weighed(self, runs: Sequence[Observation], confirm: bool) -> Behaviour | None:
-        evidence = self._judge.weigh(self._old_end, self._new_end, [*self._neighbours, runs])
+        if len(runs) < self._judge.runs_to_tell:
+            return None
+        others = [group for group in self._mixtures_if_flaky if group[0].trial.place != runs[0].trial.place]
+        evidence = self._judge.weigh(self._old_end, self._new_end, [*self._neighbours, *others, runs])
         odds = float(evidence.odds[-1])
         needed = -math.log((1 - self.spec.confidence) / 2) if confirm else _STEERING_ODDS
-        if len(runs) < (min(2, *evidence.confirmations) if confirm else 1) or not (
-            evidence.exact or abs(odds) >= needed
-        ):
+        if evidence.levels is None:
+            needed = max(needed, _FLAKY_ODDS)
+        # A pass proves less than a failure, so it is held to what the search asks of a neighbour.
+        fewest = min(evidence.confirmations[0], _MOST_RUNS) if odds < 0 else min(2, *evidence.confirmations)
+        if len(runs) < (fewest if confirm else 1) or not (evidence.exact or abs(odds) >= needed):
             return None
         return "new" if odds > 0 else "old"

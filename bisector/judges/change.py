@@ -7,11 +7,14 @@ from bisector.judges.comparison import Comparison, End, Scrutiny, cannot_tell, m
 from bisector.judges.events import EventJudge
 from bisector.judges.evidence import Evidence, Runs
 from bisector.judges.judge import Rank
-from bisector.judges.output import LIBRARY, Lines, places, printed, quoted
+from bisector.judges.places import LIBRARY, places, printed, quoted
 from bisector.metrics.names import is_cost, preference
+from bisector.metrics.values import Lines
 from bisector.spec import Spec
 from bisector.trial import Observation
 from bisector.verdict import Effect
+
+_MAKE_IT_REPEAT = "To compare exact values, seed all of the repro's generators and use deterministic algorithms."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,16 +56,19 @@ class ChangeJudge(EventJudge):
 def change_judges(spec: Spec, good: Runs, bad: Runs) -> list[ChangeJudge]:
     """For all that the ends could differ in, the weightiest first."""
     ends = good[0], bad[0]
-    names = [spec.metric] if spec.metric else [name for name in ends[0].series if not is_cost(name)]
+    results = [name for name, series in ends[0].series.items() if not series.volatile and not is_cost(name)]
+    names = [spec.metric] if spec.metric else results
     judges = [
         ChangeJudge(metric=name, symptom=f"{name}: exact values", ends=ends)
         for name in sorted(names, key=preference)
-        if name in ends[1].series
+        if name in ends[0].series and name in ends[1].series
     ]
     if spec.metric:
         return judges
     if all(run.output for run in ends):
-        judges += [ChangeJudge(place=at, symptom=f"output of {at}", ends=ends) for at in (*places(good, bad), LIBRARY)]
+        judges += [
+            ChangeJudge(place=at, symptom=f"output of {at}", ends=ends) for at in (*places([*good, *bad]), LIBRARY)
+        ]
     if not all(run.output and not run.left_out for run in ends):
         judges.append(ChangeJudge(symptom="standard output", ends=ends))
     return judges
@@ -76,13 +82,18 @@ def compare_exactly(spec: Spec, good: End, bad: End, scrutiny: Scrutiny) -> Comp
         if min(len(good.runs), len(bad.runs)) < 12:
             return more(good, bad)
         return cannot_tell("too few runs of the ends finish. See their logs.")
-    steady = [j for j in judges if all(len({*map(j.fingerprint, end.passed)}) == 1 for end in (good, bad))]
+    steady = [judge for judge in judges if not any(map(judge.shows, good.passed))]
     for judge in steady:
-        if judge.shows(bad.passed[0]):
+        # A library's new line may be another on each run.
+        if all(map(judge.shows, bad.passed)) and (
+            judge.place != LIBRARY or judge.is_like(bad.passed[1], bad.passed, ())
+        ):
             note = f"Judged by {judge.metric or judge.symptom}; --metric picks another series."
             return judge if spec.metric else replace(judge, notes=(note,))
     if any(judge.metric for judge in judges) and not any(judge.metric for judge in steady):
-        return cannot_tell("the repro gives other numbers on each run of one seed. Use --judge metric.")
+        return cannot_tell(f"{good.name} gives other numbers on each run of one seed. {_MAKE_IT_REPEAT}")
     if unsteady := [judge for judge in judges if judge not in steady and not judge.metric and judge.place != LIBRARY]:
-        return cannot_tell(f"the {unsteady[0].symptom} is another on each run of one seed. Use --judge auto.")
-    return same(f"{good.name} and {bad.name} give the same numbers at the same seed. Try a wider range.")
+        return cannot_tell(f"the {unsteady[0].symptom} is another on each run of one seed. {_MAKE_IT_REPEAT}")
+    if fickle := [j for j in steady if j.place != LIBRARY and any(map(j.shows, bad.passed))]:
+        return cannot_tell(f"{bad.name} differs in the {fickle[0].symptom} in some runs only. {_MAKE_IT_REPEAT}")
+    return same(f"{good.name} and {bad.name} are identical at the same seed. Try a wider range.")

@@ -11,7 +11,7 @@ from bisector.judges.events import EventJudge
 from bisector.judges.evidence import Runs
 from bisector.judges.judge import Rank
 from bisector.judges.startup import advice
-from bisector.metrics import lines
+from bisector.metrics import lines, masks
 from bisector.trial import Failure, Observation
 
 _MOST_QUOTED = 140
@@ -22,7 +22,7 @@ _QUOTED = re.compile(r"""['"`]([a-z_][\w.]*)['"`]""")
 
 def _values(failure: Failure) -> str:
     """pytest puts them in the message."""
-    return lines.masked(failure.message if failure.message.startswith("assert ") else failure.values)
+    return masks.masked(failure.message if failure.message.startswith("assert ") else failure.values)
 
 
 def _same_values(one: Failure, other: Failure) -> bool:
@@ -33,6 +33,8 @@ def _same_values(one: Failure, other: Failure) -> bool:
 @lru_cache(maxsize=4096)
 def same_failure(one: Failure, other: Failure) -> bool:
     if (one.kind, one.frame) != (other.kind, other.frame):
+        return False
+    if one.origin and other.origin and one.origin != other.origin:
         return False
     # One assert can fail for two reasons: a tuple for a list, or wrong numbers.
     if _values(one) and _values(other):

@@ -4,14 +4,14 @@ import difflib
 from collections.abc import Sequence
 from dataclasses import replace
 
-from bisector.judges import count_model, harmless, startup
+from bisector.judges import count_model, harmless, identical, startup
 from bisector.judges.change import compare_exactly
-from bisector.judges.comparison import FEWEST_SEEDS, Comparison, End, More, Scrutiny, cannot_tell, more, same
+from bisector.judges.comparison import FEWEST_SEEDS, Comparison, End, More, Scrutiny, cannot_tell, more, repeats, same
 from bisector.judges.crash import CrashJudge, brief, commonest_failure, failing_tests, same_failure
-from bisector.judges.events import compare_events
 from bisector.judges.evidence import Runs
 from bisector.judges.judge import Judge, Rank
 from bisector.judges.pattern import compare_patterns
+from bisector.judges.repeatability import compare_repeats
 from bisector.judges.symptoms import Profiles
 from bisector.metrics import lines
 from bisector.spec import Spec
@@ -25,7 +25,15 @@ _WORTH_SECONDS = 2.0
 _INNER_SHARE = 0.2
 
 
-def compare(spec: Spec, good: End, bad: End, between: Sequence[Runs] = (), *, thorough: bool = True) -> Comparison:
+def compare(
+    spec: Spec,
+    good: End,
+    bad: End,
+    between: Sequence[Runs] = (),
+    *,
+    thorough: bool = True,
+    are_neighbours: bool = False,
+) -> Comparison:
     """`thorough` also rules out a crash or a divergence at some seeds before it calls the ends alike."""
     for role, end in (("good", good), ("bad", bad)):
         if end.runs and all(run.status in ("unbuildable", "skipped") for run in end.runs):
@@ -40,7 +48,11 @@ def compare(spec: Spec, good: End, bad: End, between: Sequence[Runs] = (), *, th
     clean_runs = count_model.runs_to_exclude(_EXCLUDED_RATE, spec.confidence) if thorough else 1
     if _repeats_itself(spec, bad):
         clean_runs = min(clean_runs, FEWEST_SEEDS)
-    profiles = Profiles(spec, good, bad, 1 - spec.confidence, between=between)
+    profiles = Profiles(
+        spec, good, bad, 1 - spec.confidence, between=between, elsewhere=between, are_neighbours=are_neighbours
+    )
+    if at_the_same_seed := _at_the_same_seed(profiles, clean_runs):
+        return at_the_same_seed
     found = _symptom(profiles, clean_runs)
     if not good.passed and not isinstance(found, Judge | More) and not (found and spec.has_patterns):
         return _good_end_fails(spec, good, bad)
@@ -57,6 +69,24 @@ def compare(spec: Spec, good: End, bad: End, between: Sequence[Runs] = (), *, th
     return _all_clear(profiles, found)
 
 
+def _at_the_same_seed(profiles: Profiles, clean_runs: int) -> Comparison | None:
+    """None if the ends differ there, and have to be compared over seeds."""
+    spec, good = profiles.spec, profiles.good
+    if spec.judge not in ("auto", "metric") or spec.has_patterns or not profiles.pairs:
+        return None
+    if not profiles.names and (spec.metric or spec.judge == "metric"):
+        return None
+    if identical.look_identical(profiles):
+        need = identical.runs_wanted(profiles, clean_runs) or compare_repeats(profiles) or profiles.volatile_shift()
+        return need or _all_clear(profiles, identical.verdict(profiles))
+    # What differs may only be a time or an id, and one repeat tells that more cheaply than seeds do.
+    differing = {result.name for result in profiles.differences(*profiles.pairs[0])}
+    may_be_volatile = (
+        differing and differing.isdisjoint(profiles.quality) and len(profiles.bad.passed) == len(profiles.bad.runs)
+    )
+    return repeats(good, 2) if may_be_volatile else None
+
+
 def _repeats_itself(spec: Spec, end: End) -> bool:
     """Whether runs that take a while have all given the same numbers, with no chance in sight to give others."""
     runs = end.runs
@@ -67,12 +97,16 @@ def _repeats_itself(spec: Spec, end: End) -> bool:
     return spec.shortcuts and not spec.network and is_plain and len(shown) == 1 and has_numbers
 
 
-def compare_inside(spec: Spec, good: End, bad: End, *, thorough: bool = False) -> Comparison | None:
+def compare_inside(
+    spec: Spec, good: End, bad: End, elsewhere: Sequence[Runs] = (), *, thorough: bool = False
+) -> Comparison | None:
     """Of two candidates that were run for another symptom's sake, the one nearer the good end first.
 
     Unless `thorough`, they cost further runs only if those in hand look different. None means that they are alike.
     """
-    found = _symptom(Profiles(spec, good, bad, _INNER_SHARE * (1 - spec.confidence), screens=not thorough), 1)
+    found = _symptom(
+        Profiles(spec, good, bad, _INNER_SHARE * (1 - spec.confidence), not thorough, elsewhere=elsewhere), 1
+    )
     return None if isinstance(found, Verdict) and (found.outcome != "inconclusive" or not thorough) else found
 
 
@@ -81,7 +115,7 @@ def _symptom(profiles: Profiles, clean_runs: int) -> Comparison | None:
     scrutiny = Scrutiny(profiles.error, None if profiles.screens else 1.0)
     if spec.has_patterns and (matched := compare_patterns(spec, good, bad, scrutiny, clean_runs)):
         return matched
-    crash = _compare_failures(spec, good, bad, scrutiny)
+    crash = _compare_failures(profiles, scrutiny)
     always = isinstance(crash, Judge) and crash.rank == Rank.FAILURE
     if not good.passed or spec.judge == "crash" or spec.has_patterns:
         return crash
@@ -107,7 +141,8 @@ def _gives_the_metric(profiles: Profiles) -> bool:
     return any(judge.usable_runs(profiles.bad.runs) for judge in profiles.level_judges[:1])
 
 
-def _compare_failures(spec: Spec, good: End, bad: End, scrutiny: Scrutiny) -> Comparison | None:
+def _compare_failures(profiles: Profiles, scrutiny: Scrutiny) -> Comparison | None:
+    good, bad = profiles.good, profiles.bad
     failure = commonest_failure(bad.runs)
     judges = failing_tests(good.runs, bad.runs)
     if failure and good.passed:
@@ -125,7 +160,7 @@ def _compare_failures(spec: Spec, good: End, bad: End, scrutiny: Scrutiny) -> Co
             judge = replace(
                 judge, rank=Rank.FLAKY_FAILURE, fewest_events=2 if any(run.series for run in bad.passed) else 1
             )
-        results.append(compare_events(spec, judge, good, bad, scrutiny))
+        results.append(profiles.compare_events(judge, scrutiny))
     return min(
         filter(None, results), key=lambda result: (isinstance(result, Verdict), isinstance(result, More)), default=None
     )
@@ -186,13 +221,12 @@ def _good_end_fails(spec: Spec, good: End, bad: End) -> Comparison:
     )
 
 
-def _all_clear(profiles: Profiles, alike: Verdict | None) -> Verdict:
-    """The first gate."""
+def _all_clear(profiles: Profiles, alike: Verdict | None) -> Comparison:
+    """The no-difference verdict, or an inconclusive one if output that was cut off differs."""
     spec, good, bad = profiles.spec, profiles.good, profiles.bad
-    if unseen := harmless.unseen_difference(spec, good, bad):
-        return cannot_tell(
-            f"the ends differ in what could not be kept: {unseen}. Print less, or use --metric or --judge change."
-        )
+    if unseen := harmless.unseen_difference(profiles):
+        step = "Print less, or choose one series with --metric."
+        return repeats(good, 2) or cannot_tell(f"the ends differ in what could not be kept: {unseen}. {step}")
     notes = tuple(f"Not compared one by one: {part.what}." for part in bad.passed[0].left_out)
     if alike and not spec.varies_seed:
         return replace(alike, notes=notes)
@@ -206,7 +240,7 @@ def _all_clear(profiles: Profiles, alike: Verdict | None) -> Verdict:
             f"{len(bad.passed)} runs of {bad.name} gave the same numbers at different seeds, and no random number was "
             "seen to be drawn. If it fails only now and then, try --no-shortcuts."
         )
-    hints = " ".join(harmless.harmless_differences(spec, good, bad))
+    hints = " ".join(harmless.harmless_differences(profiles))
     if alike:
         return replace(alike, message=f"{alike.message} {crashes} {hints}".strip(), notes=notes)
     step = hints or "Try another --bad, or have the repro print what is wrong."

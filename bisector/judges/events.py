@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bisector.judges import count_model
-from bisector.judges.comparison import Comparison, End, Scrutiny, cannot_tell, more, same
+from bisector.judges.comparison import Comparison, End, Scrutiny, at_seeds, cannot_tell, more, same
 from bisector.judges.evidence import Evidence, Runs
 from bisector.judges.judge import Judge
 from bisector.spec import Spec
@@ -69,8 +69,11 @@ def compare_events(spec: Spec, judge: EventJudge, good: End, bad: End, scrutiny:
         return judge
     # A search goes on to confirm what a few events suggest; a bare comparison has to do that itself.
     always = on_bad == of_bad and (not spec.ends_only or min(of_good, of_bad) >= 3)
-    if not on_good and (always or (on_bad >= judge.fewest_events and not spec.ends_only)):
-        return judge
+    if not on_good and not scrutiny.by_chance and (always or (on_bad >= judge.fewest_events and not spec.ends_only)):
+        # The good end may do the same at a seed that it has not run.
+        seeds = [run.trial.seed for run in bad.runs if judge.shows(run)]
+        is_paired = scrutiny.screens or any(run.trial.seed in seeds for run in good.runs)
+        return judge if is_paired else at_seeds(good, seeds[:1])
     if may_run and not (on_good == of_good >= 3 and on_bad == of_bad >= 3):
         return more(good, bad)
     facts = " and ".join(f"{end.name} {judge.describe(judge.usable_runs(end.runs))}" for end in (good, bad))

@@ -21,9 +21,15 @@ class Rank(IntEnum):
     QUALITY_SHAPE = 4
     FLAKY_FAILURE = 5
     MISSING_SERIES = 6
-    OUTPUT = 7
-    WORDING = 8
-    OTHER = 9
+    REPEATABILITY = 7
+    OUTPUT = 8
+    WORDING = 9
+    OTHER = 10
+
+    @property
+    def gives_no_numbers(self) -> bool:
+        """Whether the bad side of such a symptom cannot be compared in a metric."""
+        return self in (Rank.FAILURE, Rank.FLAKY_FAILURE, Rank.MISSING_SERIES)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +42,10 @@ class Judge(ABC):
     metric: str | None = None
     notes: tuple[str, ...] = ()
     good_is_new: bool = False
+    # It judges repetitions of seed 0, and not one run of each seed.
+    at_one_seed: bool = False
+    # A candidate with fewer usable runs is as good as untried.
+    runs_to_tell: int = 1
 
     @abstractmethod
     def usable(self, run: Observation) -> bool:
@@ -83,11 +93,6 @@ class Judge(ABC):
     def remarks(self, runs: Runs) -> Sequence[str]:
         """What a reader should know of a verdict that rests on these runs."""
         return self.notes
-
-    @property
-    def hides_the_rest(self) -> bool:
-        """Whether what was asked for may go on beyond this symptom's boundary, under another name."""
-        return False
 
     @property
     def caveat(self) -> str:

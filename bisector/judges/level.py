@@ -4,17 +4,26 @@ import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
+from bisector import defaults
 from bisector.judges import level_model, luck
 from bisector.judges.comparison import FEWEST_SEEDS, Comparison, End, Scrutiny, cannot_tell, more, same
 from bisector.judges.evidence import Evidence, Runs
 from bisector.judges.judge import Judge
-from bisector.judges.measures import CurveMeasure, FinalLevel, LastStep, Measure, PrintedNumber
+from bisector.judges.measures import CurveMeasure, FinalLevel, LastStep, Measure
+from bisector.metrics.lines import RELATIVE_ROUNDING
 from bisector.spec import Spec
 from bisector.trial import Observation
 from bisector.verdict import Effect, Verdict
 
 _NORMAL = statistics.NormalDist()
+# A coarse number, such as the epoch of an early stop, can be the same at a few seeds by chance.
+_SEEDS_IF_COARSE = 5
+# In standard errors. The ends are not called alike while a shift looks so clear.
+_EMERGING = 2.5
+# How many times the usual evidence it takes to stop at a few seeds, if nothing will check it afterwards.
+_CAUTION = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +31,11 @@ class LevelJudge(Judge):
     measure: Measure
     min_effect: float
     deterministic: bool = False
+    # How far apart the digits that each end prints can put the same value.
+    format_error: float = 0.0
+
+    def least_shift(self, start: float, end: float) -> float:
+        return max(self.measure.least_shift(self.min_effect, start, end), self.format_error)
 
     def usable(self, run: Observation) -> bool:
         return self.measure.value(run) is not None
@@ -73,7 +87,7 @@ class LevelJudge(Judge):
         if not all(map(math.isfinite, (value, *usual))):
             return any(math.isfinite(other) == math.isfinite(value) for other in usual)
         nearest, spread = min(usual, key=lambda other: abs(other - value)), max(usual) - min(usual)
-        room = self.measure.least_shift(self.min_effect, nearest, value)
+        room = self.least_shift(nearest, value)
         if not self.deterministic:
             # Two or three runs say little of the spread.
             gap = abs(self.typical(others) - nearest) if self.by_seed(others) else 0
@@ -82,14 +96,11 @@ class LevelJudge(Judge):
 
     def may_be_luck(self, start: Runs, end: Runs) -> bool:
         measure = self.measure
-        if self.deterministic and isinstance(measure, PrintedNumber):
-            return luck.explains_lines(measure.rows(start[0]), measure.rows(end[0]))
-        if self.deterministic and isinstance(measure, CurveMeasure) and not isinstance(measure, LastStep):
-            # A count of steps, say, may be steady in a curve that does follow the seed.
-            pinned = all(len({run.series[measure.metric].digest for run in runs}) == 1 for runs in (start, end))
-            one, other = measure.shape(start[0]), measure.shape(end[0])
-            return pinned and one is not None and other is not None and luck.explains_curves(one, other)
-        return False
+        if not self.deterministic or isinstance(measure, LastStep) or not all(map(measure.is_unmoved, (start, end))):
+            return False
+        one, other = (measure.shape(runs[0]) if isinstance(measure, CurveMeasure) else None for runs in (start, end))
+        is_scatter = one is not None and other is not None and luck.explains_curves(one, other)
+        return is_scatter or luck.explains_a_number(*self.values(start, end), end[0])
 
     @property
     def caveat(self) -> str:
@@ -106,7 +117,7 @@ def _typical(values: level_model.Sample) -> float:
 
 
 def is_large(judge: LevelJudge, start: float, end: float) -> bool:
-    return start != end and not abs(end - start) < judge.measure.least_shift(judge.min_effect, start, end)
+    return start != end and not abs(end - start) < judge.least_shift(start, end)
 
 
 def _is_suspicious(judge: LevelJudge, a: level_model.Sample, b: level_model.Sample, error: float) -> bool:
@@ -135,6 +146,10 @@ def _agree_seed_by_seed(judge: LevelJudge, a: level_model.Sample, b: level_model
 def compare_levels(spec: Spec, judge: LevelJudge, good: End, bad: End, scrutiny: Scrutiny) -> Comparison | None:
     a, b = judge.by_seed(good.runs), judge.by_seed(bad.runs)
     seeds = min(len(a), len(b))
+    is_constant = spec.varies_seed and all(judge.measure.is_unmoved(end.runs) for end in (good, bad))
+    if is_constant and seeds > 1 and spec.min_effect == defaults.MIN_EFFECT:
+        # With no noise to allow for, any change beyond rounding counts.
+        judge = replace(judge, min_effect=RELATIVE_ROUNDING)
     if scrutiny.screens:
         agree = spec.varies_seed and _agree_seed_by_seed(judge, a, b, 1)
         if agree or not _is_suspicious(judge, a, b, scrutiny.error):
@@ -143,19 +158,17 @@ def compare_levels(spec: Spec, judge: LevelJudge, good: End, bad: End, scrutiny:
     steady = spec.varies_seed and all(len({value for _, value in side}) == 1 for side in (a, b))
     # Two coarse values, such as accuracies, can agree by chance.
     fine = round(start, 2) != start or round(end, 2) != end
-    if seeds < (2 if steady and fine else FEWEST_SEEDS):
+    by_chance = steady and scrutiny.by_chance and not (is_constant and fine) and is_large(judge, start, end)
+    if seeds < (_SEEDS_IF_COARSE if by_chance else 2 if steady and fine else FEWEST_SEEDS):
         if min(len(good.runs), len(bad.runs)) < 8 + 4 * seeds:
             return more(good, bad)
         return cannot_tell(f"too few runs of the ends give {judge.measure.title}. See their logs.")
     if math.isnan(start) or math.isnan(end):
         return None
+    if by_chance:
+        return judge
     if steady and is_large(judge, start, end):
-        note = (
-            f"{judge.measure.metric or 'The output'} does not vary with the seed, "
-            "so the verdict rests on one run a release. "
-            "If the repro seeds a generator of its own, no trial's seed reaches it, and other random numbers would "
-            "look like a change: seed it with int(os.environ['BISECTOR_SEED'])."
-        )
+        note = f"{judge.measure.title} is the same at every seed, so the verdict rests on one run a release."
         return replace(judge, deterministic=True, notes=(*judge.notes, note))
     if steady or (spec.varies_seed and _agree_seed_by_seed(judge, a, b, FEWEST_SEEDS)):
         return _alike(spec, judge, good, bad, "")
@@ -166,19 +179,31 @@ def compare_levels(spec: Spec, judge: LevelJudge, good: End, bad: End, scrutiny:
     return _compare_noisy(spec, judge, good, bad, scrutiny)
 
 
+def _granularity(a: level_model.Sample, b: level_model.Sample) -> float:
+    """The step between the values of a coarse number, whose few runs can tie as if it had no noise. Else 0."""
+    values = [value for _, value in (*a, *b) if math.isfinite(value)]
+    distinct = sorted(set(values))
+    is_coarse = any(len({value for _, value in side}) < len(side) for side in (a, b)) or not any(v % 1 for v in values)
+    return min((high - low for low, high in pairwise(distinct)), default=0.0) if is_coarse else 0.0
+
+
 def _compare_noisy(spec: Spec, judge: LevelJudge, good: End, bad: End, scrutiny: Scrutiny) -> Comparison | None:
     a, b, measure = judge.by_seed(good.runs), judge.by_seed(bad.runs), judge.measure
     seeds, start, end = min(len(a), len(b)), _typical(a), _typical(b)
-    shift = level_model.shift(judge.scaled(a), judge.scaled(b), measure.noise)
-    least = measure.least_shift(spec.min_effect, start, end)
+    noise = max(measure.noise, _granularity(a, b) / 2 if scrutiny.by_chance and not measure.logarithmic else 0.0)
+    shift = level_model.shift(judge.scaled(a), judge.scaled(b), noise)
+    least = judge.least_shift(start, end)
     if measure.logarithmic and least != math.inf:
         least = -math.log1p(-min(least / max(start, end, 1e-300), 0.99))
-    if shift.evidence >= 1 / scrutiny.error and abs(shift.size) >= least:
+    caution = _CAUTION if scrutiny.is_last_word and seeds < scrutiny.most_seeds else 1
+    if shift.evidence >= caution / scrutiny.error and abs(shift.size) >= least:
         return judge
 
     # The widening stands in for Student's t and for looking after every run.
     bound = abs(shift.size) + _NORMAL.inv_cdf((1 + spec.confidence) / 2) * (1 + 4 / seeds) * shift.error
-    if seeds < scrutiny.most_seeds and bound >= max(least, (scrutiny.excluded or 0) * shift.spread):
+    # Where the seed moves both ends alike, a shift that is small beside their spread can still be plain.
+    is_emerging = abs(shift.size) >= max(least, _EMERGING * shift.error)
+    if seeds < scrutiny.most_seeds and (is_emerging or bound >= max(least, (scrutiny.excluded or 0) * shift.spread)):
         return more(good, bad)
     if bound >= least and shift.evidence >= 3 * (1 - spec.confidence) / scrutiny.error:
         return cannot_tell(

@@ -9,12 +9,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bisector.judges.evidence import Runs
-from bisector.metrics import curves, fields, lines, names
+from bisector.metrics import curves, lines, names
 from bisector.metrics.names import Better
 from bisector.trial import Observation, Series, Shape
 
 _FEWEST_POINTS = 8
-_MOST_QUOTED = 110
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,11 +47,14 @@ class Measure(ABC):
         """How large it gets in a healthy run."""
         return abs(self.value(run) or 0)
 
+    def is_unmoved(self, runs: Runs) -> bool:
+        """Whether no seed moves what it is taken from."""
+        return len({self.value(run) for run in runs} - {None}) <= 1
 
-def _least_for_a_value(min_effect: float, start: float, end: float, may_be_rounding: bool = True) -> float:
-    small, large = sorted((abs(start), abs(end)))
-    # Except where float64's rounding has become float32's.
-    if min_effect and may_be_rounding and large < lines.ROUNDING and not 0 < 1e6 * small < large:
+
+def least_for_a_value(min_effect: float, start: float, end: float, may_be_rounding: bool = True) -> float:
+    large = max(abs(start), abs(end))
+    if min_effect and may_be_rounding and lines.is_rounding_error(start, end):
         return math.inf
     # A count.
     if start.is_integer() and end.is_integer():
@@ -80,49 +82,6 @@ class Cost(Measure):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PrintedNumber(Measure):
-    """Of the nameless numbers that one place prints: the one at `position`, else their mean, or that of their sizes.
-
-    A `cell` is one of many, as in a table. The `ignored` fields are those that only one end prints.
-    """
-
-    place: str
-    position: int | None = None
-    sizes: bool = False
-    cell: bool = False
-    ignored: frozenset[str] = frozenset()
-
-    @property
-    def title(self) -> str:
-        return f"output of {self.place}"
-
-    def rows(self, run: Observation) -> tuple[str, ...]:
-        printed = run.output.own.get(self.place, ()) if run.output and run.status == "passed" else ()
-        return fields.without(tuple(printed), self.ignored)
-
-    def value(self, run: Observation) -> float | None:
-        numbers = lines.all_numbers(self.rows(run))
-        if self.position is not None:
-            return numbers[self.position] if -len(numbers) <= self.position < len(numbers) else None
-        return sum(map(abs, numbers) if self.sizes else numbers) / len(numbers) if numbers else None
-
-    def words(self, value: float) -> str:
-        if self.position is not None:
-            return f"prints {value:.4g} at {self.place}"
-        return f"prints numbers of mean {'size ' if self.sizes else ''}{value:.4g} at {self.place}"
-
-    def quote(self, run: Observation) -> str:
-        rows = [row for row in self.rows(run) for _ in lines.numbers(row)]
-        if self.position is None or len(rows) < 2:
-            return ""
-        row = " ".join(rows[self.position].split())
-        return f", in `{row}`" if len(row) <= _MOST_QUOTED else f", as number {self.position % len(rows) + 1}"
-
-    def least_shift(self, min_effect: float, start: float, end: float) -> float:
-        return _least_for_a_value(min_effect, start, end)
-
-
-@dataclass(frozen=True, kw_only=True)
 class CurveMeasure(Measure):
     """With a `grid`, the ends log at different steps, and every curve is read at those of the sparser.
 
@@ -143,13 +102,20 @@ class CurveMeasure(Measure):
         shape = series.shape if series else None
         if shape is None or not self.grid:
             return shape
-        values = np.interp(self.grid, shape.steps, shape.values).tolist()
+        if min(shape.values) > 0:
+            # Losses fall by ratios, so a straight line between two points would lie above the curve.
+            values = np.exp(np.interp(self.grid, shape.steps, np.log(shape.values))).tolist()
+        else:
+            values = np.interp(self.grid, shape.steps, shape.values).tolist()
         falls = curves.rise([-value for value in values])
         return Shape(self.grid, tuple(values), curves.rise(values), falls, curves.roughness(values))
 
     def extent(self, run: Observation) -> float:
         series = self.series(run)
         return max(map(abs, (series.tail, *series.sketch))) if series else 0.0
+
+    def is_unmoved(self, runs: Runs) -> bool:
+        return len({(series.digest, series.tail) for run in runs if (series := self.series(run))}) == 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -174,7 +140,7 @@ class FinalLevel(CurveMeasure):
         )
 
     def least_shift(self, min_effect: float, start: float, end: float) -> float:
-        least = _least_for_a_value(min_effect, start, end, not names.is_tiny_by_nature(self.metric))
+        least = least_for_a_value(min_effect, start, end, not names.is_tiny_by_nature(self.metric))
         # Near its ceiling, an accuracy is judged by its error.
         ceiling = 1 if max(start, end) <= 1 else 100
         if names.is_share(self.metric) and min(start, end) > 0 and max(start, end) <= ceiling:
@@ -313,7 +279,7 @@ class Area(CurveMeasure):
         return f"averages {self.metric} {value:.4g} over the run"
 
     def least_shift(self, min_effect: float, start: float, end: float) -> float:
-        return _least_for_a_value(2.5 * min_effect, start, end, not names.is_tiny_by_nature(self.metric))
+        return least_for_a_value(2.5 * min_effect, start, end, not names.is_tiny_by_nature(self.metric))
 
 
 def _shapes(metric: str, runs: Runs) -> list[Series]:
@@ -329,13 +295,15 @@ def final_level(metric: str, better: Better | None, good: Runs, bad: Runs) -> Fi
     """Set up so that logging less often changes neither it nor the measures that are made from it."""
     level = FinalLevel(metric=metric, better=better)
     a, b = _shapes(metric, good), _shapes(metric, bad)
-    if not a or not b or min(a[0].count, b[0].count) < 2 or a[0].count == b[0].count:
+    if not a or not b or min(a[0].count, b[0].count) < 2:
         return level
     dense, sparse = sorted((a[0], b[0]), key=_stride)
     assert dense.shape and sparse.shape
-    if _stride(sparse) < 1.2 * _stride(dense):
+    own, others = sparse.shape.steps, dense.shape.steps
+    # A library may count from 0 or from 1. A larger gap means that it logs at the other end of each stride.
+    if _stride(sparse) < 1.2 * _stride(dense) and (abs(own[0] - others[0]) <= 1 or _stride(dense) <= 1):
         return level
-    return replace(level, grid=tuple(step for step in sparse.shape.steps if step <= dense.shape.steps[-1]))
+    return replace(level, grid=tuple(step for step in own if others[0] - 1 <= step <= others[-1]))
 
 
 def shape_measures(level: FinalLevel, good: Runs, bad: Runs) -> Iterator[CurveMeasure]:

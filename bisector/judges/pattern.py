@@ -6,7 +6,7 @@ from bisector.judges.comparison import Comparison, End, Scrutiny, cannot_tell, m
 from bisector.judges.crash import brief, commonest_failure, same_failure
 from bisector.judges.events import EventJudge, compare_events
 from bisector.judges.judge import Rank
-from bisector.judges.output import quoted
+from bisector.judges.places import quoted
 from bisector.spec import Spec
 from bisector.trial import Failure, Observation
 

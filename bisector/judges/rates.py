@@ -36,28 +36,18 @@ class DivergenceJudge(EventJudge):
         return diverged if self.event_is == "worse" else not diverged
 
     def words(self, run: Observation) -> str:
-        return self.measure.words(self.measure.value(run) or 0.0)
+        return self.measure.words(self.measure.value(run) or 0.0) + self.measure.quote(run)
 
 
 @dataclass(frozen=True, kw_only=True)
 class PresenceJudge(EventJudge):
-    """`renamed` are the series that the bad end has instead."""
-
     metric: str
-    renamed: tuple[str, ...] = ()
 
     def shows(self, run: Observation) -> bool | None:
         return self.metric not in run.series if run.status == "passed" else None
 
     def words(self, run: Observation) -> str:
-        if self.metric in run.series:
-            return f"reports {self.metric}"
-        instead = [name for name in self.renamed if name in run.series]
-        return f"does not report {self.metric}" + (f" (it reports {', '.join(instead[:3])})" if instead else "")
-
-    @property
-    def hides_the_rest(self) -> bool:
-        return bool(self.renamed)
+        return f"reports {self.metric}" if self.metric in run.series else f"does not report {self.metric}"
 
 
 def _cluster(healthy: Sequence[float], others: Sequence[float], logarithmic: bool) -> tuple[float, float]:

@@ -8,7 +8,7 @@ import re
 import statistics
 import struct
 from collections import deque
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from bisector.metrics.names import better_by_name, is_cost
@@ -25,7 +25,7 @@ _MOST_SHAPES = 48
 _SHAPE_HEAD, _SHAPE_REST = 32, 96
 _MOST_LABELS = 12
 # Where two sources give one name, the earlier keeps it.
-SOURCES = ("printed", "logged", "file", "bar", "backward")
+SOURCES = ("printed", "logged", "file", "bar", "backward", "figure", "image")
 _SKETCH = frozenset(SKETCH_STEPS)
 
 
@@ -48,6 +48,9 @@ class Curve:
     def __init__(self, source: str) -> None:
         self.source = source
         self.count = 0
+        self._labels: set[str] = set()
+        self._own = False
+        self._last_digit, self._percent = 0.0, False
         self.sketch: list[float] = []
         # A point is (position, step, value).
         self._head: list[tuple[int, int, float]] = []
@@ -70,6 +73,15 @@ class Curve:
             self._step_offset += self._given_step + (given == 0)
         self._given_step = given
         return given + self._step_offset
+
+    def read(self, reading: Reading) -> None:
+        if len(self._labels) < 2:
+            self._labels.add(reading.label)
+        # The smallest, since a repr leaves out trailing zeros.
+        self._last_digit = min(self._last_digit or reading.last_digit, reading.last_digit or self._last_digit)
+        self._percent |= reading.percent
+        self._own |= reading.own
+        self.add(reading.value, reading.step)
 
     def add(self, value: float, step: int | None = None) -> None:
         point = self.count, self._step(step), value
@@ -101,13 +113,16 @@ class Curve:
         return [(step if self._has_steps else position, value) for position, step, value in map(kept.pop, sorted(kept))]
 
     def series(self, shaped: bool = True) -> Series:
-        last = self._tail[-1][2]
+        last, label = self._tail[-1][2], min(self._labels) if len(self._labels) == 1 else None
+        series = Series(last, self.count, repr(last), source=self.source, own=self._own)
+        series = replace(series, label=label, last_digit=self._last_digit, percent=self._percent)
         # A progress bar redraws by the clock, so only its last value is the same from run to run.
         if self.source == "bar":
-            return Series(last, self.count, repr(last), (), self.source)
-        first = len(self._sums) - max(1, len(self._sums) // 4)
+            return series
+        # The numbers of an image have no end that matters more.
+        first = 0 if self.source == "image" else len(self._sums) - max(1, len(self._sums) // 4)
         tail = sum(self._sums[first:]) / (self.count - first * self._stride)
-        series = Series(tail, self.count, self._hash.hexdigest(), source=self.source)
+        series = replace(series, tail=tail, digest=self._hash.hexdigest())
         return replace(series, sketch=tuple(self.sketch), shape=self._shape()) if shaped else series
 
     def _shape(self) -> Shape:
@@ -127,8 +142,8 @@ class Curves:
     def __init__(self, wanted: str | None = None) -> None:
         self._wanted = wanted
         self._curves: dict[tuple[str, str], Curve] = {}
-        # None once a name has had so many labels that they cannot be labels.
-        self._by_label: dict[str, dict[str, Curve] | None] = {}
+        # By label and by whether the repro printed it. None once a name has had too many labels for them to be labels.
+        self._by_label: dict[str, dict[tuple[str, bool], Curve] | None] = {}
         self._labelled = 0
         self._dropped: set[str] = set()
         self._dropped_hash = hashlib.blake2b(digest_size=8)
@@ -144,15 +159,15 @@ class Curves:
             if len(self._curves) >= MOST_SERIES and not self._make_room(reading.name):
                 return self._drop(reading.name, repr(reading.value))
             self._curves[key] = Curve(reading.source)
-        self._curves[key].add(reading.value, reading.step)
+        self._curves[key].read(reading)
         if reading.source == "printed" and (labels := self._by_label.setdefault(reading.name, {})) is not None:
-            if reading.label not in labels:
+            if (label := (reading.label, reading.own)) not in labels:
                 if len(labels) >= _MOST_LABELS or (labels and self._labelled >= MOST_SERIES):
                     self._by_label[reading.name] = None
                     return
                 self._labelled += bool(labels)
-                labels[reading.label] = Curve(reading.source)
-            labels[reading.label].add(reading.value, reading.step)
+                labels[label] = Curve(reading.source)
+            labels[label].read(reading)
 
     def _make_room(self, name: str) -> bool:
         if name in self._dropped or self.priority(name) >= (True, True, False):
@@ -177,35 +192,31 @@ class Curves:
         return [LeftOut("series", what, self._dropped_hash.hexdigest())] if self._dropped else []
 
     def _parts(self) -> dict[str, tuple[str, Curve]]:
-        """Lines that share a name but differ in their label: (that name, the curve) by `label/name`."""
-        return {
-            f"{label or 'unlabelled'}/{name}": (name, curve)
-            for name, labels in self._by_label.items()
-            if labels and len(labels) > 1
-            for label, curve in labels.items()
-        }
+        """Lines that share a name but differ in their label or printer: (that name, the curve) by `label/name`."""
+        parts = {}
+        for name, labels in self._by_label.items():
+            for (label, own), curve in labels.items() if labels and len(labels) > 1 else ():
+                printer = "library" if not own and (label, True) in (labels or ()) else ""
+                parts[f"{'_'.join(filter(None, [printer, label])) or 'unlabelled'}/{name}"] = name, curve
+        return parts
 
     def named(self) -> dict[str, Curve]:
         named: dict[str, Curve] = {}
         for (_, name), curve in sorted(self._curves.items(), key=lambda item: SOURCES.index(item[0][0])):
             named.setdefault(name, curve)
-        for name, (_, curve) in self._parts().items():
-            named.setdefault(name, curve)
+        for name, (whole, curve) in self._parts().items():
+            # Beside a line such as `Best so far, loss=0.3`, the plain name still means the plain lines.
+            if name == f"unlabelled/{whole}":
+                named[whole] = curve
+            else:
+                named.setdefault(name, curve)
         return named
 
-    def series(self, own: Collection[str] | None = None) -> dict[str, Series]:
-        """`own` are the names that the repro's own code printed."""
+    def series(self) -> dict[str, Series]:
         named, wholes = self.named(), {name: whole for name, (whole, _) in self._parts().items()}
         shaped = set(sorted(named, key=lambda name: self.priority(wholes.get(name) or name))[:_MOST_SHAPES])
         return {
-            name: replace(
-                curve.series(name in shaped),
-                part_of=wholes.get(name, ""),
-                own=own is None
-                or curve.source not in ("printed", "bar")
-                or wholes.get(name, name).partition("@")[0] in own,
-            )
-            for name, curve in named.items()
+            name: replace(curve.series(name in shaped), part_of=wholes.get(name, "")) for name, curve in named.items()
         }
 
 

@@ -8,8 +8,11 @@ Better = Literal["lower", "higher"]
 
 _LOWER = re.compile(r"\w*(loss(es)?|error|entropy)|err|errors|dist(ance)?|r?mse|mae|mape|perplexity|ppl|nll|fid|[wc]er")
 _SHARES = re.compile(r"\w*accuracy|(train|val|test)?acc|f1|auc|auroc|precision|recall|m?iou|dice|ssim|r2|map|top[15]")
-_HIGHER = re.compile(r"\w*score|rewards?|bleu|rouge|psnr")
-_COST = re.compile(r"elapsed|(run|wall)?time|duration|latency|sec(ond)?s?|took|rss|mem(ory)?|throughput|speed")
+_HIGHER = re.compile(r"\w*score|rew(ards?)?|bleu|rouge|psnr")
+_COST = re.compile(r"elapsed|(run|wall)?time|dur(ation)?|latency|sec(ond)?s?|took|rss|mem(ory)?|throughput|speed")
+_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "milliseconds": 1e-3}
+_SECONDS |= dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1)
+_SECONDS |= dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60) | dict.fromkeys(("h", "hour", "hours"), 3600)
 _UNITS = ("s", "ms", "us", "ns", "kb", "mb", "gb", "mib", "gib")
 # With one of these, `loss` names a setting and not a result.
 _SETTINGS = {"scale", "scaler", "weight", "coef", "lr", "threshold", "tol", "tolerance"}
@@ -60,10 +63,24 @@ def is_tiny_by_nature(name: str) -> bool:
     return not {"lr", "rate", "eps", "epsilon", "decay", "tol"}.isdisjoint(_words(name))
 
 
+def seconds_in(unit: str) -> float | None:
+    """None unless the word is a unit of time."""
+    return _SECONDS.get(unit)
+
+
+def is_step(name: str) -> bool:
+    return bool(_STEP.fullmatch(name)) and better_by_name(name) is None
+
+
+def is_positional(name: str) -> bool:
+    """Whether it says only where the series stands in a table or a figure."""
+    return bool(re.search(r"^figure_\d|column_\d+_of_\d+$", name))
+
+
 @lru_cache(maxsize=4096)
 def is_metric(name: str) -> bool:
     """Steps, rates, timestamps and versions are not; `train_loss_epoch` is."""
-    return not _NOT_A_METRIC.fullmatch(name) and not (_STEP.fullmatch(name) and better_by_name(name) is None)
+    return not _NOT_A_METRIC.fullmatch(name) and not is_step(name)
 
 
 def preference(name: str) -> tuple[bool, bool, str]:

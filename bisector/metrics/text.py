@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from bisector.metrics.lines import last_digit
 from bisector.metrics.names import better_by_name, is_metric
 from bisector.spec import metric_name
 
@@ -18,7 +19,7 @@ _QUALIFIER = (
 )
 _PAIR = re.compile(
     rf"""(?<![\w./@-])
-    (?P<name>(?:(?:{_QUALIFIER})\ ){{0,2}}[^\W\d][\w./@-]{{0,80}}+(?:\([\w()]{{1,12}}\))?)
+    (?P<name>(?:(?:{_QUALIFIER}|\w+'s)\ ){{0,2}}[^\W\d][\w./@-]{{0,80}}+(?:\([\w()]{{1,12}}\))?)
     (?:['"]?\ *(?P<sign>[=:])[\ \t]*|[\ \t]+)
     (?:(?:tensor|array|(?:np\.)?float\d+)\((?P<list>\[+)?|['"])?
     (?P<value>(?>{_NUMBER}))(?(list)\])
@@ -30,7 +31,7 @@ _WARNING = re.compile(r"Warning: |^\W*(?:[\d:,. -]+\W*)?(?:WARN(?:ING)?\b|W\d{4}
 _STEPS = [
     re.compile(rf"(?<![a-z])(?:{words})['\"]?[ =:#]*[\[(]? *(\d{{1,15}})(?![\d.]*[1-9])", re.I)
     for words in ("global_step", r"step|iter(?:ation)?|batch(?:_idx)?|update", "epoch|round|episode")
-]
+] + [re.compile(r"^\[?(\d{1,15})(?=\]\s|:?\t)")]
 _LABEL_WORD = re.compile(r"(?<![\w.])[^\W\d_][\w-]*")
 _NOT_A_LABEL = re.compile(
     r"(global_)?steps?|epochs?|iter(ation)?|it|batch(_idx)?|update|round|episode|rank\d*|seed|fold|info|debug|root|main"
@@ -47,10 +48,17 @@ class Reading(NamedTuple):
     step: int | None = None
     label: str = ""
     source: str = "printed"
+    last_digit: float = 0.0
+    percent: bool = False
+    own: bool = True
 
 
 def plain(line: str) -> str:
     return _COLOUR.sub("", line) if "\x1b" in line else line
+
+
+def is_warning(line: str) -> bool:
+    return bool(_WARNING.search(line))
 
 
 def is_progress_bar(line: str) -> bool:
@@ -61,21 +69,24 @@ def read_line(line: str, wanted: str | None = None, stderr: bool = False) -> lis
     """`wanted` is read even if its name is a step's."""
     line = plain(line)
     # Warnings and tracebacks quote source code.
-    if _WARNING.search(line) or (stderr and line.startswith(("  ", "Traceback")) and "|" not in line):
+    if is_warning(line) or (stderr and line.startswith(("  ", "Traceback")) and "|" not in line):
         return []
     texts = [] if (pairs := _json_pairs(line)) else _text_pairs(line, wanted, stderr)
-    pairs = [(name, value) for name, value, *_ in pairs or texts if name == wanted or is_metric(name)]
-    if not pairs:
+    read = [(name, value, 0.0, False) for name, value in pairs] or [
+        (name, value, last_digit(found["value"]), line[found.end() :].lstrip().startswith("%"))
+        for name, value, found in texts
+    ]
+    if not (read := [entry for entry in read if entry[0] == wanted or is_metric(entry[0])]):
         return []
     ranked = _RANK.search(line) if "[" in line or "rank" in line.lower() else None
     rank = int((ranked[1] or ranked[2])[:6]) if ranked and (ranked[1] or line.startswith(f"[{ranked[2]}]:")) else 0
-    pairs = [(f"{name}@rank{rank}" if rank else name, value) for name, value in pairs]
-    if is_progress_bar(line):
-        return [Reading(name, value, source="bar") for name, value in pairs]
-    step = next((int(found[1]) for pattern in _STEPS if (found := pattern.search(line))), None)
-    start = next((found.start() for name, _, found in texts if name == wanted or is_metric(name)), 0)
-    label = _label(line, start)
-    return [Reading(name, value, step, label) for name, value in pairs]
+    step, label, source = None, "", "bar"
+    if not is_progress_bar(line):
+        step = next((int(found[1]) for pattern in _STEPS if (found := pattern.search(line))), None)
+        start = next((found.start() for name, _, found in texts if name == wanted or is_metric(name)), 0)
+        label, source = _label(line, start), "printed"
+    suffix = f"@rank{rank}" if rank else ""
+    return [Reading(name + suffix, value, step, label, source, digit, percent) for name, value, digit, percent in read]
 
 
 def without_metrics(line: str) -> str:
@@ -104,7 +115,7 @@ def _label(line: str, start: int) -> str:
 def _text_pairs(line: str, wanted: str | None, stderr: bool) -> list[tuple[str, float, re.Match[str]]]:
     pairs = []
     for found in _PAIR.finditer(line):
-        name, text = metric_name(found["name"]), found["value"]
+        name, text = metric_name(found["name"].replace("'s ", " ")), found["value"]
         value = float(text.replace(",", ""))
         # `Loss 0.3` is a metric and `took 3` is not; nor are the counts that libraries log.
         signed = found["sign"] and not found["total"] and not (stderr and found["sign"] == ":" and text.isdigit())

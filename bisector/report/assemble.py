@@ -12,6 +12,7 @@ from bisector.metrics.names import better_by_name, is_cost
 from bisector.placement import why_waiting
 from bisector.report import commit_words, reproduce
 from bisector.report.advice import advice_in
+from bisector.report.comparable import yardstick_of
 from bisector.report.outlook import outlook
 from bisector.report.output_diff import output_diff
 from bisector.report.release_table import release_table
@@ -235,6 +236,8 @@ def report(session: Session, row: BisectionRow, metric: str | None = None, *, wi
     labels = _labels(row, entries)
     sides = _sides(session, row, spec, head, progress, by_release, labels)
     of_trial = {entry.row.id: run for group in by_release.values() for entry, run in group}
+    yardstick = yardstick_of(head, of_each)
+    compared = [(f"{spec.package} {side.release}", yardstick.comparable(of_trial[side.trial.id])) for side in sides]
     old, new = (
         ({**dict(pin.split("==") for pin in s.pins), "python": s.trial.python} for s in sides)
         if len(sides) == 2
@@ -264,7 +267,7 @@ def report(session: Session, row: BisectionRow, metric: str | None = None, *, wi
         differing_pins=[
             (n, old.get(n), new.get(n)) for n in sorted(old.keys() | new.keys()) if old.get(n) != new.get(n)
         ],
-        output_diff=output_diff([(f"{spec.package} {side.release}", of_trial[side.trial.id]) for side in sides]),
+        output_diff=output_diff(compared),
         metrics=names,
         curve_metric=shown,
         curves=[

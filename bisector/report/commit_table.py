@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from bisector import repositories
 from bisector.commits import Commit, CulpritCommit, Span
 from bisector.judges.crash import brief, commonest_failure
-from bisector.judges.output import printed, quoted
+from bisector.judges.places import printed, quoted
 from bisector.report.evidence import ending
 from bisector.report.schemas import Bisection
 from bisector.store.results import Entry

@@ -22,7 +22,8 @@ def unaudited(belief: Belief, before: int) -> list[int]:
     Last come those that a borrowed build may have kept from running.
     """
     history = borrowing.rough(belief).history
-    untried = [i for i in range(1, before) if not history.full.get(v := belief.ids[i]) and v not in history.followed]
+    lacking = [i for i in range(1, before) if len(history.full.get(belief.ids[i], ())) < belief.judge.runs_to_tell]
+    untried = [i for i in lacking if belief.ids[i] not in history.followed]
     edges: set[int] = set()
     for _, series in groupby(range(belief.last + 1) if untried else (), lambda i: belief.range.candidates[i].series):
         members = list(series)

@@ -34,12 +34,17 @@ class Belief:
     """Candidates are numbered from the old end, 0, to the new end, `last`."""
 
     def __init__(self, history: History, searched: Range, judge: Judge) -> None:
-        spec = history.spec
+        spec, history = history.spec, history.for_judge(judge)
         self.history, self.range, self.judge = history, searched, judge
         self.ids = searched.ids
         self.last = len(self.ids) - 1
         tried = {i: runs for i, candidate in enumerate(self.ids) if (runs := history.full.get(candidate))}
         self.usable = {i: usable for i, runs in tried.items() if (usable := judge.usable_runs(runs))}
+        for index in [i for i, runs in self.usable.items() if len(runs) < judge.runs_to_tell and 0 < i < self.last]:
+            # It has yet to be repeated or, if that failed, is of no use.
+            del self.usable[index]
+            if len(tried[index]) < judge.runs_to_tell:
+                del tried[index]
         self.untestable = {
             i for i, runs in tried.items() if i not in self.usable or len(runs) >= 8 + 4 * len(self.usable[i])
         } - {0, self.last}

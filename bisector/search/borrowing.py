@@ -25,7 +25,8 @@ _LONGEST_SECONDS = 120.0
 def is_allowed(belief: Belief) -> bool:
     spec = belief.history.spec
     is_of_releases = belief.range.candidates[0].trial.recipe is None and not spec.locks
-    return is_of_releases and spec.shortcuts and not (spec.all or spec.measures_cost) and not contradiction(belief)
+    may_steer = is_of_releases and belief.judge.runs_to_tell == 1
+    return may_steer and spec.shortcuts and not (spec.all or spec.measures_cost) and not contradiction(belief)
 
 
 def contradiction(belief: Belief) -> str | None:

@@ -7,7 +7,7 @@ import math
 
 from bisector.judges.evidence import Runs
 from bisector.judges.judge import Judge
-from bisector.metrics.names import is_cost
+from bisector.metrics.names import is_cost, is_positional
 from bisector.search.belief import Belief
 from bisector.spec import Spec
 from bisector.trial import SKETCH_STEPS, Guide
@@ -27,7 +27,9 @@ def learn_guide(spec: Spec, judge: Judge, old: Runs, new: Runs) -> Guide | None:
         return None
     if min(a.seconds, b.seconds) < _WORTH_SECONDS:
         return None
-    names = [name for name in a.series.keys() & b.series.keys() if name == judge.early_stop_series or not is_cost(name)]
+    # A figure comes only at the end, and a nameless column may be a clock.
+    shared = [name for name in a.series.keys() & b.series.keys() if a.series[name].source not in ("figure", "image")]
+    names = [name for name in shared if name == judge.early_stop_series or not (is_cost(name) or is_positional(name))]
     for name in sorted(names, key=lambda name: (name != judge.early_stop_series, name)):
         one, other = a.series[name], b.series[name]
         pairs = list(zip(one.sketch, other.sketch, strict=False))

@@ -6,7 +6,6 @@ from typing import Literal
 from bisector.commits import is_git_end
 from bisector.judges.evidence import Runs
 from bisector.judges.judge import Rank
-from bisector.judges.level import LevelJudge
 from bisector.judges.level_model import THRESHOLD
 from bisector.search.inquiry import Boundary, Inquiry, is_slight
 from bisector.verdict import Effect, Finding
@@ -25,10 +24,7 @@ def is_contrary(boundary: Boundary) -> bool:
 
 def _is_dwarfed(one: Boundary, other: Boundary) -> bool:
     diverges = other.values is None and (other.judge.metric, other.judge.rank) == (one.judge.metric, one.judge.rank)
-    # Where no seed reaches a number, anything short of a doubling may be other random numbers.
-    is_pinned = isinstance(one.judge, LevelJudge) and one.judge.deterministic
-    own_share = 0.5 if is_pinned and one.effect == other.effect else 0.2
-    return (diverges or other.judge.symptom == one.judge.symptom) and is_slight(one.values, other.jump, 0.5, own_share)
+    return (diverges or other.judge.symptom == one.judge.symptom) and is_slight(one.values, other.jump, 0.5)
 
 
 def _is_partial_fix(one: Boundary, other: Boundary) -> bool:
@@ -60,8 +56,8 @@ def leading(inquiry: Inquiry) -> Boundary | None:
         pool = [boundary for boundary in pool if not boundary.may_be_luck]
     pool = [one for one in pool if not any(_is_dwarfed(one, other) for other in pool)]
     pool = [one for one in pool if not any(_is_partial_fix(one, other) for other in pool)]
-    # The bad end is bad for some reason, and a loss that improved is the least likely one.
-    if any(b.effect == sought(b) or b.judge.rank in (Rank.OUTPUT, Rank.WORDING) for b in pool):
+    # The bad end is bad for some reason. A loss that improved is a less likely one than a value that changed.
+    if any(b.effect == sought(b) or b.judge.rank == Rank.OUTPUT for b in pool):
         pool = [boundary for boundary in pool if not is_contrary(boundary)]
 
     def key(boundary: Boundary) -> tuple[Rank, bool, int]:
@@ -105,10 +101,12 @@ def finding(boundary: Boundary, *, leads: bool, cause: str = "") -> Finding:
         if is_contrary(boundary)
         else "first fixed release"
     )
+    # The user calls the newer end bad, so a metric that it flatters is no improvement.
+    effect: Effect = "changed" if leads and is_contrary(boundary) and not searched.finds_fix else boundary.effect
     # A commit that was given as an end stands for all that lead up to it.
     if is_git_end(boundary.first) and not cause:
         message = f"{'The' if leads else 'Another'} change comes after {before} and by {first}: {contrast(boundary)}."
-        return Finding(judge.symptom, boundary.effect, "range", boundary.before, boundary.first, suspects, message)
+        return Finding(judge.symptom, effect, "range", boundary.before, boundary.first, suspects, message)
     if len(suspects) == 1 and not cause:
         opening = f"{first} is the {role}" if leads else f"{first} {_VERBS[boundary.effect]}"
         message = f"{opening}: {contrast(boundary)}."
@@ -120,4 +118,4 @@ def finding(boundary: Boundary, *, leads: bool, cause: str = "") -> Finding:
         opening = f"The {role}" if leads else "Another change"
         message = f"{opening} comes after {before}, which {old}, and by {first}, which {new}; {cause}."
     outcome: Literal["found", "range"] = "found" if len(suspects) == 1 else "range"
-    return Finding(judge.symptom, boundary.effect, outcome, boundary.before, boundary.first, suspects, message)
+    return Finding(judge.symptom, effect, outcome, boundary.before, boundary.first, suspects, message)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from bisector.candidates.ranges import Range
 from bisector.judges import ends
 from bisector.judges.comparison import Comparison, More
-from bisector.judges.judge import Judge, Rank
+from bisector.judges.judge import Judge
 from bisector.search import all_changes, audit, borrowing
 from bisector.search.belief import Belief, Window
 from bisector.search.boundary import Wish
@@ -24,6 +24,8 @@ _DRIFT_STEPS = 4
 _SURE_OF_DRIFT = 0.98
 # Fewer say too little of the noise to tell a ramp from steps.
 _RUNS_FOR_A_DRIFT = 20
+# A step of under this share of its level is small.
+_SLIGHT = 0.2
 # Log-odds below which a later candidate has changed back.
 CHANGED_BACK = -1.5
 
@@ -89,7 +91,7 @@ class Inquiry:
 
 def inquire(whole: Belief, count: int, built: Collection[str], *, may_run: bool) -> Inquiry:
     """Search the whole range, and then each part that its boundary leaves unexplained."""
-    inquiry, history = Inquiry(whole), whole.history
+    inquiry, history = Inquiry(whole), whole.history.for_judge(None)
     parts, splits = deque([Part(whole.range, whole.judge)]), 0
     while parts:
         part = parts.popleft()
@@ -146,7 +148,8 @@ def _good_side(belief: Belief, window: Window) -> int:
 
 def _compare(history: History, part: Part) -> Comparison | None:
     good, bad = history.end(part.range.good), history.end(part.range.bad)
-    compared = ends.compare_inside(history.spec, good, bad, thorough=part.thorough)
+    elsewhere = [runs for runs in history.full.values() if runs]
+    compared = ends.compare_inside(history.spec, good, bad, elsewhere, thorough=part.thorough)
     return compared.turned() if isinstance(compared, Judge) and part.range.finds_fix else compared
 
 
@@ -156,7 +159,7 @@ def _parts(boundary: Boundary, is_whole: bool) -> Iterator[Part]:
     changed_back = [i for i, odds in belief.odds.items() if i > window.first and odds < CHANGED_BACK]
     # What was asked for is never traded: if the bad end does not give it, those that do are searched in full.
     is_asked = spec.metric or spec.has_patterns or spec.judge not in ("auto", "crash")
-    owes_the_asked = bool(is_whole and is_asked and judge.rank > Rank.ASKED_SHAPE)
+    owes_the_asked = bool(is_whole and is_asked and judge.rank.gives_no_numbers)
     unlike = belief.is_unlike_its_end(window.before), not changed_back and belief.is_unlike_its_end(window.first)
     stretches = (0, window.before), (max(changed_back, default=window.first), belief.last)
     for (old, new), differs in zip(stretches, unlike, strict=True):
@@ -178,15 +181,15 @@ def _audit(belief: Belief, window: Window) -> Wish | None:
     return Wish([index for index in wanted if belief.ids[index] not in history.busy], "audit") if wanted else None
 
 
-def is_slight(values: tuple[float, float] | None, jump: float, share: float, own_share: float = 0.2) -> bool:
+def is_slight(values: tuple[float, float] | None, jump: float, share: float) -> bool:
     """Whether a step is small both for its own level and beside another step of the same measure."""
-    return values is not None and abs(values[1] - values[0]) < min(own_share * max(map(abs, values)), share * jump)
+    return values is not None and abs(values[1] - values[0]) < min(_SLIGHT * max(map(abs, values)), share * jump)
 
 
 def _is_slight(history: History, part: Part, boundaries: list[Boundary]) -> bool:
     """Such a difference is told, but is not worth a search."""
     assert part.judge
-    old, new = (part.judge.usable_runs(history.full[end]) for end in (part.range.ids[0], part.range.ids[-1]))
+    old, new = (history.end(end).usable(part.judge) for end in (part.range.ids[0], part.range.ids[-1]))
     values = part.judge.values(old, new)
     return any(
         b.judge.metric == part.judge.metric and is_slight(values, b.jump, 0.1) for b in boundaries[:1] if b.values

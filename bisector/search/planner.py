@@ -53,12 +53,12 @@ def plan_range(history: History, slots: int = 1, built: Collection[str] = ()) ->
     if isinstance(comparison, More):
         if not may_run:
             return cannot_tell(f"{spec.max_runs} runs were too few to compare the ends. Raise --max-runs."), []
-        quick = quick_search.start(history)
+        quick = None if comparison.exactly else quick_search.start(history)
         if quick and (steps := quick.next_trials(free, spare, built)):
             return Plan(steps[0], upcoming=steps[1]), []
         chosen = history.spread(comparison.candidates, spare)
         unbuilt = [end for end in comparison.candidates if end not in chosen and not history.started(end)]
-        return Plan(history.trials(chosen, "ends"), upcoming=unbuilt), []
+        return Plan(history.trials_for(comparison, spare, "ends"), upcoming=unbuilt), []
 
     whole = Belief(history, searched, comparison)
     if spec.ends_only:
@@ -68,11 +68,11 @@ def plan_range(history: History, slots: int = 1, built: Collection[str] = ()) ->
         lead = findings.leading(inquiry)
         return verdicts.conclude(inquiry), [whole, lead.belief] if lead else [whole]
     if isinstance(inquiry.need, More):
-        return Plan(history.trials(history.spread(inquiry.need.candidates, spare), "confirm")), [whole]
+        return Plan(history.trials_for(inquiry.need, spare, "confirm")), [whole]
     belief, wish = inquiry.need
     count = free if wish.purpose == "search" else spare
     lent = [belief.ids[i] for i in wish.may_borrow]
-    trials = history.trials([belief.ids[i] for i in wish.indices[:count]], wish.purpose, wish.guide, lent)
+    trials = belief.history.trials([belief.ids[i] for i in wish.indices[:count]], wish.purpose, wish.guide, lent)
     trials = [replace(trial, most_bytes=wish.most_bytes) for trial in trials]
     steering = borrowing.rough(belief)
     stale = _stale(belief) if steering is belief else [trial for trial in _stale(steering) if trial.may_borrow]
@@ -84,8 +84,8 @@ def compare_ends(history: History) -> tuple[Range, Comparison]:
     spec, whole = history.spec, history.range
     bad = history.end(whole.bad)
     if spec.good is not None:
-        between = [runs for candidate in whole.ids[1:-1] if len(runs := history.full.get(candidate, ())) > 1]
-        comparison = ends.compare(spec, history.end(whole.good), bad, between)
+        between = [runs for candidate in whole.ids[1:-1] if (runs := history.full.get(candidate))]
+        comparison = ends.compare(spec, history.end(whole.good), bad, between, are_neighbours=len(whole.ids) == 2)
         quick = quick_search.start(history) if isinstance(comparison, More) else None
         comparison = (quick and quick.judge()) or comparison
         return whole, comparison.turned() if whole.finds_fix and isinstance(comparison, Judge) else comparison
@@ -98,7 +98,7 @@ def compare_ends(history: History) -> tuple[Range, Comparison]:
                 return whole, comparison
         elif (
             isinstance(comparison, More)
-            or comparison.effect(*map(comparison.usable_runs, (good.runs, bad.runs))) != "better"
+            or comparison.effect(good.usable(comparison), bad.usable(comparison)) != "better"
         ):
             return whole.between(good.id, bad.id), comparison
     return whole, cannot_tell(

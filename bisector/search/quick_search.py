@@ -96,7 +96,7 @@ def start(history: History) -> QuickSearch | None:
     if early_stop.learn_guide(spec, judge, good, bad) is None:
         return None
     at_seed_0 = [run for run in history.observations if not run.trial.seed]
-    first = History(spec, history.range, at_seed_0, [trial for _, trial in history.running])
+    first = History(spec, history.range, at_seed_0, [trial for _, trial in history.running], history.yardstick)
     own = Belief(first, history.range, judge.turned() if history.range.finds_fix else judge)
     rough = borrowing.rough(own)
     guide = early_stop.trusted_guide(rough)

@@ -10,10 +10,7 @@ from bisector.search.belief import Belief, Window
 from bisector.search.boundary import SUSPICIOUS
 from bisector.search.history import History
 from bisector.search.inquiry import CHANGED_BACK, Boundary, Inquiry, Part
-from bisector.verdict import Effect, Finding, Verdict
-
-# The most that a name is worth while a part of the range is unexplained.
-_PARTIAL_CONFIDENCE = 0.75
+from bisector.verdict import Effect, Finding, Verdict, rounded_confidence
 
 
 def _direction(belief: Belief) -> Effect:
@@ -43,8 +40,9 @@ def conclude(inquiry: Inquiry) -> Verdict:
     listed = [findings.finding(lead, leads=True), *(findings.finding(boundary, leads=False) for boundary in rest)]
     if doubt := _doubt(inquiry, lead):
         return replace(cannot_tell(doubt), findings=tuple(findings.finding(b, leads=False) for b in (lead, *rest)))
-    confidence = min(lead.window.chance, _PARTIAL_CONFIDENCE if inquiry.unexplained else 1)
-    verdict = _verdict(inquiry, lead, listed, confidence)
+    # The chance covers neither a part that was left unexplained, nor two candidates with no other place between them.
+    is_computed = not inquiry.unexplained and lead.belief.last > 1
+    verdict = _verdict(inquiry, lead, listed, lead.window.chance if is_computed else None)
     if rest:
         others = findings.listed(
             whole.range.package, sorted({boundary.first for boundary in rest}, key=whole.ids.index)
@@ -56,7 +54,7 @@ def conclude(inquiry: Inquiry) -> Verdict:
     return verdict
 
 
-def _verdict(inquiry: Inquiry, lead: Boundary, listed: list[Finding], confidence: float) -> Verdict:
+def _verdict(inquiry: Inquiry, lead: Boundary, listed: list[Finding], confidence: float | None) -> Verdict:
     whole, head = inquiry.whole, listed[0]
     contrary: Effect = "worse" if lead.effect == "better" else "better" if lead.effect == "worse" else "changed"
     return Verdict(
@@ -65,7 +63,7 @@ def _verdict(inquiry: Inquiry, lead: Boundary, listed: list[Finding], confidence
         head.before,
         head.first,
         head.suspects,
-        confidence=round(min(confidence, 0.9999), 4),
+        confidence=None if confidence is None else rounded_confidence(confidence),
         notes=tuple(_notes(inquiry, lead)),
         changes=tuple(all_changes.changes(whole) if whole.history.spec.all else ()),
         ends=contrary if whole.range.finds_fix else lead.effect,
@@ -86,16 +84,11 @@ def _doubt(inquiry: Inquiry, lead: Boundary) -> str | None:
             )
     if lead.may_be_luck:
         return (
-            "the seed is pinned where no trial's seed reaches it, and the curves differ by no more than their own "
-            f"scatter, as other random numbers would have it. {told} "
-            "Seed the repro's generator with int(os.environ['BISECTOR_SEED'])."
+            "the seed is pinned where no trial's seed reaches it, and the results differ by no more than other "
+            f"random numbers would make them. {told} Hand the generator a seed in the repro, as in `seed=42`."
         )
-    if judge.rank <= Rank.ASKED_SHAPE:
-        return None
-    if spec.judge not in ("auto", "crash") and judge.rank != Rank.MISSING_SERIES:
+    if spec.judge not in ("auto", "crash") and judge.rank in (Rank.FAILURE, Rank.FLAKY_FAILURE):
         return f"the releases that pass are alike, and the others give no numbers. {told} --judge crash bisects that."
-    if judge.hides_the_rest and spec.metric:
-        return f"{spec.metric} is alike on the releases that report it. {told} Try that --metric from there on."
     return None
 
 
@@ -107,7 +100,7 @@ def _without_a_boundary(inquiry: Inquiry) -> Verdict:
         lead = Boundary(whole, Window(0, whole.last, 1.0))
         steps = sorted(inquiry.boundaries, key=lambda boundary: whole.ids.index(boundary.first))
         listed = [findings.finding(lead, leads=True, cause=cause), *(findings.finding(b, leads=False) for b in steps)]
-        return _verdict(replace(inquiry, unexplained=[]), lead, listed, spec.confidence)
+        return _verdict(replace(inquiry, unexplained=[]), lead, listed, whole.drift if whole.drift > 0.5 else None)
     window = whole.credible(max(whole.wanted, (1 + spec.confidence) / 2))
     earlier = any(i <= window.before and odds > SUSPICIOUS for i, odds in whole.odds.items())
     if window.first - window.before in (1, whole.last) or earlier or whole.drift > 0.1:
@@ -123,10 +116,10 @@ def _without_a_boundary(inquiry: Inquiry) -> Verdict:
 
 
 def _difference(history: History, part: Part) -> str:
-    old, new = (history.end(end) for end in (part.range.ids[0], part.range.ids[-1]))
+    old, new = (history.for_judge(None).end(end) for end in (part.range.ids[0], part.range.ids[-1]))
     if (judge := part.judge) is None:
         return f"{old.name} and {new.name} may differ"
-    return ", while ".join(f"{end.name} {judge.describe(judge.usable_runs(end.runs))}" for end in (new, old))
+    return ", while ".join(f"{end.name} {judge.describe(end.usable(judge))}" for end in (new, old))
 
 
 def _notes(inquiry: Inquiry, lead: Boundary) -> list[str]:
@@ -159,11 +152,16 @@ def _notes(inquiry: Inquiry, lead: Boundary) -> list[str]:
     ]:
         hint = "" if spec.all else "; --all lists every change"
         notes.append(f"It changes back later in the range, on {findings.listed(searched.package, flipped)}{hint}.")
-    if findings.is_contrary(lead):
+    if findings.is_contrary(lead) and searched.finds_fix:
         notes.append(
             f"The ends may be swapped: {searched.name(searched.bad)}, given as bad, looks better than the good end."
         )
-    if spec.metric and lead.judge.rank > Rank.ASKED_SHAPE:
+    elif findings.is_contrary(lead):
+        notes.append(
+            f"By this measure {searched.name(lead.first)} looks better than the release before it. "
+            "A bug can flatter a metric, so it is given as a change."
+        )
+    if spec.metric and lead.judge.rank.gives_no_numbers:
         notes.append(f"{spec.metric} is alike on the releases that report it; on the others it could not be compared.")
     if spec.all and (unfinished := all_changes.outstanding(whole)):
         notes.append(

@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 from sqlmodel import Session, col, select
 
 from bisector import codec
-from bisector.metrics.names import is_metric
 from bisector.settings import Settings
 from bisector.spec import Spec
 from bisector.states import TrialState
@@ -16,7 +15,7 @@ from bisector.store.tables import BisectionRow, ObservationRow, TrialRow
 from bisector.trial import LIMITS, Answer, Lookup, Observation, Setup, Trial
 
 # Raise this when a change to the probe, the runner or the parsers changes what a trial gives.
-_GENERATION = 4
+_GENERATION = 5
 _DECIDE_A_RESULT = {
     "package",
     "requirements",
@@ -48,9 +47,8 @@ def _key(row: BisectionRow, spec: Spec, setup: Setup, hardware: str, settings: S
     options = spec.model_dump(include=_DECIDE_A_RESULT)
     # The trials of a git: end have no recipe to say how it was installed.
     options |= {"build": True} if spec.build and spec.has_git_end else {}
-    read_specially = spec.metric if spec.metric and not is_metric(spec.metric) else None
     where = hardware, replace(setup, notes=()), settings.index_url
-    return codec.digest(_GENERATION, row.repro_digest, options, day, read_specially, where)
+    return codec.digest(_GENERATION, row.repro_digest, options, day, where)
 
 
 def is_reusable(spec: Spec, summary: Observation | Answer) -> bool:
@@ -59,6 +57,13 @@ def is_reusable(spec: Spec, summary: Observation | Answer) -> bool:
         return summary.difference is not None or summary.requirements is not None
     unlucky = summary.failure is not None and (spec.network or summary.failure.kind in LIMITS)
     return summary.status != "unbuildable" and bool(summary.sandbox) and not unlucky
+
+
+def _holds_what_is_asked(spec: Spec, run: Observation) -> bool:
+    """A name that is asked for is read in more places, such as `gap 0.3`."""
+    if run.asked == spec.metric:
+        return True
+    return not any(series.on_request for series in run.series.values()) and spec.metric in (None, *run.series)
 
 
 def find(session: Session, row: BisectionRow, setup: Setup, hardware: str, settings: Settings) -> Earlier:
@@ -75,6 +80,7 @@ def find(session: Session, row: BisectionRow, setup: Setup, hardware: str, setti
         run = codec.decode(Observation, summary)
         is_asked = spec.explain or spec.locks or spec.has_git_end or not run.trial.follows_the_verdict
         wanted = is_asked and (spec.shortcuts or not (run.trial.guide or run.loans))
+        wanted = wanted and _holds_what_is_asked(spec, run)
         if wanted and run.trial.release in versions and run.seconds < spec.timeout:
             earlier.observations[run.trial, bool(run.loans)] = observation_id
     return earlier

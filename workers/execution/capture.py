@@ -14,10 +14,11 @@ from bisector.job import Figure
 from bisector.metrics import files, text
 from bisector.metrics.curves import Curves
 from bisector.metrics.names import is_metric
+from bisector.metrics.tables import Tables
 from bisector.metrics.text import Reading
 from bisector.repro.bundle import Repro
 from bisector.spec import Options, metric_name
-from bisector.trial import Failure, Observation
+from bisector.trial import Failure, Observation, Seeding
 from workers.execution.layout import LAID_OUT_NS
 from workers.execution.scratch import walk
 from workers.execution.secrets import Secrets
@@ -29,7 +30,10 @@ _MOST_FIGURES = 16
 _FIGURE_BYTES = 2 * 10**6
 _MOST_TESTS = 5000
 _MOST_CALLS = 100_000
+_MOST_GENERATORS = 20
 _MAY_HOLD_A_NUMBER = re.compile(rb"[0-9]|nan|inf", re.I)
+# Masking is slow, and most rows of a long table have no date, path, version or address.
+_MAY_NEED_A_MASK = re.compile(r"[:/]|\d[-_x]\w|\.\d+\.|(?<![.\d])\d{6}")
 _PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 # Pictures are known by their first bytes. SVG is not among them: it can hold scripts.
 _PICTURES = {b"\x89PNG": "image/png", b"\xff\xd8\xff": "image/jpeg", b"GIF8": "image/gif", b"RIFF": "image/webp"}
@@ -57,12 +61,16 @@ class Log:
 
 
 class Capture:
-    def __init__(self, repro: Repro, folder: Path, options: Options) -> None:
+    def __init__(self, repro: Repro, folder: Path, options: Options, *, hands_a_seed: bool = False) -> None:
+        """`hands_a_seed` means that a seed in the repro's source was moved."""
         self._repro, self._folder, self._wanted = repro, folder, options.metric
         self._secrets = Secrets(options.env)
-        self._transcript = Transcript({"bad_if": options.bad_if, "good_if": options.good_if})
+        self._transcript = Transcript({"bad_if": options.bad_if, "good_if": options.good_if}, options.metric)
+        self._tables = {stderr: Tables() for stderr in (False, True)}
+        self._read_on_request = False
+        self._hands_a_seed, self._seeded_by = hands_a_seed, set[str]()
+        self._generators: dict[str, set[str]] = {"unseeded": set(), "unreached": set()}
         self._tests: dict[str, Failure | None] = {}
-        self._source_lines: dict[str, list[bytes]] = {}
         self._partial = {False: b"", True: b"", None: b""}
         self._output = hashlib.blake2b(digest_size=8)
         self._log = Log()
@@ -90,16 +98,29 @@ class Capture:
 
     def observed(self, ended: Observation) -> Observation:
         """With all that was captured, and without the values of --env."""
+        series = self.curves.series()
+        for name, one in series.items() if self._read_on_request else ():
+            series[name] = replace(one, on_request=self._wanted in (name, one.part_of))
         return replace(
             ended,
+            asked=self._wanted,
+            seeding=self._seeding(),
             failure=self._secrets.masked(ended.failure),
-            series=self.curves.series(self._transcript.own_metrics),
+            series=series,
             output=self._secrets.masked(self._transcript.output()),
             output_digest=self._output.hexdigest(),
             tests=self._secrets.masked(self._tests),
             left_out=(*self.curves.left_out(), *self._transcript.left_out()),
             executed={path: tuple(sorted(lines)) for path, lines in self._executed.items()},
             reached={path: tuple(sorted(counts.items())) for path, counts in self._reached.items()},
+        )
+
+    def _seeding(self) -> Seeding:
+        return Seeding(
+            fixed=self._hands_a_seed or "repro" in self._seeded_by,
+            in_a_library="library" in self._seeded_by,
+            unseeded=tuple(sorted(self._generators["unseeded"])),
+            unreached=() if self._hands_a_seed else tuple(sorted(self._generators["unreached"])),
         )
 
     def _whole_lines(self, chunk: bytes, stream: bool | None) -> bytes:
@@ -117,11 +138,24 @@ class Capture:
             # The paths of the scratch folder and the environment differ from run to run.
             self._output.update(self._paths.sub(b"", lines))
         for raw in lines.splitlines():
-            line = raw[-_LINE_BYTES:].decode(errors="replace")
-            self._transcript.line(line, stderr)
-            if _MAY_HOLD_A_NUMBER.search(raw) and line not in self._transcript.warning_lines:
-                for reading in text.read_line(line, self._wanted, stderr):
-                    self._add(reading)
+            line, is_row = text.plain(raw[-_LINE_BYTES:].decode(errors="replace")), False
+            if not _MAY_HOLD_A_NUMBER.search(raw):
+                self._tables[stderr].other_line(line)
+            elif line not in self._transcript.warning_lines:
+                is_row = bool(row := self._tables[stderr].row(line))
+                for reading in row or self._read_line(line, stderr):
+                    self._add(reading if self._transcript.is_own(line, reading) else reading._replace(own=False))
+            self._transcript.line(line, stderr, is_row)
+
+    def _read_line(self, line: str, stderr: bool) -> list[Reading]:
+        readings = text.read_line(line, self._wanted, stderr)
+        if self._wanted and not self._read_on_request:
+            self._read_on_request = len(readings) != len(text.read_line(line, None, stderr))
+        if readings or text.is_progress_bar(line) or text.is_warning(line):
+            return readings
+        return self._tables[stderr].nameless_row(
+            self._transcript.masked(line) if _MAY_NEED_A_MASK.search(line) else line
+        )
 
     def _add(self, reading: Reading) -> None:
         if not self._secrets.is_in(reading.name) and not self._secrets.is_in(reading.label):
@@ -161,23 +195,30 @@ class Capture:
                     )
                 )
             case ["printed", path, number, in_order, *parts]:
-                place, statement = self._repro.place(path, int(number)), self._statement(path, int(number))
-                self._transcript.own_line(_printable(place)[-200:], statement, "\t".join(parts), in_order == "1")
+                place = _printable(self._repro.place(path, int(number)))[-200:]
+                self._transcript.own_line(place, "\t".join(parts), in_order == "1")
+            case ["plotted", "figure" | "image" as source, name, values]:
+                for value in values.split():
+                    self._add(Reading(metric_name(name), float(value), source=source))
+            case ["seeded", "repro" | "library" as by]:
+                self._seeded_by.add(by)
+            case ["unseeded" | "unreached" as kind, name] if len(self._generators[kind]) < _MOST_GENERATORS:
+                self._generators[kind].add(_printable(name)[:200])
             case ["unread", path, number, count, checksum]:
                 self._transcript.unread(
                     _printable(self._repro.place(path, int(number)))[-200:], int(count), int(checksum)
                 )
             case ["warning", *parts] if len(self._transcript.warning_lines) < _MOST_TESTS:
                 self._transcript.warning_lines.add("\t".join(parts))
-            case ["exception", root, kind, path, line, message, values]:
+            case ["exception", root, kind, path, line, *details] if len(details) == 3:
                 # A child's first error is the cause, and its parent's mostly says only that the child failed.
                 stands = self.failure and (self._failure_is_root or root != "1" or kind == "CalledProcessError")
                 if not stands:
-                    self.failure, self._failure_is_root = self._failure(kind, path, line, message, values), root == "1"
+                    self.failure, self._failure_is_root = self._failure(kind, path, line, *details), root == "1"
             case ["test", name, "passed" | "skipped" | "unfinished" as outcome]:
                 self._test(name, None if outcome == "passed" else Failure(outcome))
-            case ["test", name, kind, path, line, message, values]:
-                self._test(name, self._failure(kind, path, line, message, values))
+            case ["test", name, kind, path, line, *details] if len(details) == 3:
+                self._test(name, self._failure(kind, path, line, *details))
             case ["memory", kilobytes]:
                 self.memory = max(self.memory, min(int(kilobytes), 2**40) * 1024)
             case ["called", path, line] if self._calls < _MOST_CALLS:
@@ -194,9 +235,9 @@ class Capture:
             case ["gpu"]:
                 self.used_gpu = True
 
-    def _failure(self, kind: str, path: str, line: str, message: str, values: str) -> Failure:
+    def _failure(self, kind: str, path: str, line: str, message: str, values: str, origin: str) -> Failure:
         frame = self._repro.place(path, int(line)) if path else ""
-        return Failure(*map(_printable, (kind, message, frame, values)))
+        return Failure(*map(_printable, (kind, message, frame, values, origin)))
 
     def _test(self, name: str, failure: Failure | None) -> None:
         """A test's first failure stands. Beyond the limit, only failures are kept."""
@@ -208,13 +249,11 @@ class Capture:
         elif len(self._tests) < (2 * _MOST_TESTS if failed else _MOST_TESTS):
             self._tests[name] = failure
 
-    def _statement(self, path: str, number: int) -> str:
-        if path not in self._source_lines and path in self._repro.files:
-            self._source_lines[path] = self._repro.files[path].splitlines()
-        return b"".join(self._source_lines.get(path, [])[number - 1 : number])[:500].decode(errors="replace")
-
     def _metric(self, reading: Reading) -> None:
-        if reading.source == "backward" or reading.name == self._wanted or is_metric(reading.name):
+        if reading.source == "backward" or is_metric(reading.name):
+            self._add(reading)
+        elif reading.name == self._wanted:
+            self._read_on_request = True
             self._add(reading)
 
     def finish(self) -> list[Figure]:

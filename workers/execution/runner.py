@@ -6,7 +6,7 @@ import math
 import os
 import shutil
 import signal
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from pathlib import Path
@@ -31,6 +31,7 @@ from workers.execution.processes import Exit, Limits, run_confined
 from workers.execution.scratch import scratch
 from workers.execution.task import Task
 from workers.execution.venv import PROBE, Venv
+from workers.execution.written_seeds import moved_seeds
 
 _SKIP_CODE = 125
 # The idle threads of numerical libraries spin for a moment.
@@ -84,11 +85,13 @@ def run_trial(
         repro = replace(repro, files=merged(generated, repro.files))
     with scratch(settings) as folder, layouts.laid_out(key, repro.files, folder / "work"):
         _add_resources(folder / "work", resources)
-        jail = _jail(spec, repro, trial, venv, resources, folder)
+        written = moved_seeds(repro, trial.seed)
+        write_files(folder / "work", written.files)
+        jail = _jail(spec, trial, venv, resources, folder, written.values)
         if level == "bubblewrap":
             # A Unix socket's path must be short, and DataLoader workers make theirs here.
             jail = replace(jail, variables={**jail.variables, "TMPDIR": "/tmp"})
-        capture = Capture(repro, folder, spec)
+        capture = Capture(repro, folder, spec, hands_a_seed=bool(written.values))
         os.mkfifo(folder / "events")
         with open(os.open(folder / "events", os.O_RDWR | os.O_NONBLOCK), "rb", buffering=0) as events:
             with contextlib.suppress(OSError):
@@ -119,6 +122,7 @@ def run_trial(
         seconds=round(ended.seconds, 4),
         memory=max(capture.memory, ended.memory),
         sandbox=level,
+        reads_the_clock=habits.reads_the_clock,
         lead_seconds=round(capture.lead_seconds, 3),
         took_no_chances=_is_one_thread(ended) and capture.finished and not (capture.drew or habits.takes_chances),
     )
@@ -156,7 +160,9 @@ def _keep_downloads(work: Path, repro: Repro, downloads: Path) -> None:
                 (work / name).rename(downloads / name)
 
 
-def _jail(spec: Spec, repro: Repro, trial: Trial, venv: Venv, resources: Resources, folder: Path) -> sandbox.Jail:
+def _jail(
+    spec: Spec, trial: Trial, venv: Venv, resources: Resources, folder: Path, moved: Collection[int]
+) -> sandbox.Jail:
     jail = with_cards(venv.jail(folder), resources.cards)
     roots = [folder / "work" / root for root in resources.installation.roots]
     path = jail.variables["PATH"]
@@ -171,6 +177,7 @@ def _jail(spec: Spec, repro: Repro, trial: Trial, venv: Venv, resources: Resourc
         "PYTEST_PLUGINS": "bisector_probe",
         "PYTEST_ADDOPTS": "-s -p no:cacheprovider",
         "BISECTOR_SEED": str(trial.seed),
+        "BISECTOR_MOVED_SEEDS": " ".join(map(str, sorted(moved))),
         "BISECTOR_PROBE": str(folder),
         "BISECTOR_PROBE_TRACE": "1" if trial.trace else "",
     }

@@ -2,27 +2,34 @@
 
 import hashlib
 import re
+import time
 from collections import Counter, deque
 from collections.abc import Mapping
+from datetime import datetime
 
 import regex
 
-from bisector.metrics import lines, text
+from bisector.metrics import masks, text
+from bisector.metrics.tables import Tables, without_numbers
+from bisector.metrics.text import Reading
 from bisector.trial import LeftOut, Output
 from workers.execution.task import UntestableError
+from workers.probe.bisector_printing import MOST_LINES_A_PLACE as MOST_LINES_TOLD
 
 _MOST_LINES = 600
 _MOST_LINES_A_PLACE = 200
 _MOST_LIBRARY_LINES = 100
 _MOST_WARNINGS = 20
+_MOST_NAMES = 10_000
 _LINE_LENGTH = 1000
 _PATTERN_SECONDS = 2
 _WARNING = re.compile(r"(?:^|:\d+: )(\w*Warning: .*)")
 
 
 class Transcript:
-    def __init__(self, patterns: Mapping[str, str | None]) -> None:
-        """`patterns` are those of `bad_if` and `good_if`."""
+    def __init__(self, patterns: Mapping[str, str | None], wanted: str | None) -> None:
+        """`patterns` are those of `bad_if` and `good_if`, and `wanted` is the metric that was asked for."""
+        self._wanted, self._tables, self._started = wanted, Tables(), time.monotonic()
         self._patterns = {name: regex.compile(pattern) for name, pattern in patterns.items() if pattern}
         self._matches: dict[str, str] = {}
         # By place: the lines of the main thread in order, and those of other threads and processes in none.
@@ -34,10 +41,21 @@ class Transcript:
         self._warnings: dict[str, None] = {}
         self._last: deque[str] = deque(maxlen=6)
         self.warning_lines: set[str] = set()
-        self.own_metrics: set[str] = set()
+        self._own_metrics: set[tuple[str, str]] = set()
+        self._told: Counter[str] = Counter()
+        # False once some of the repro's own lines may arrive untold, or mixed with those of another process.
+        self._knows_each_line = True
 
-    def line(self, line: str, stderr: bool) -> None:
-        """Any line of the output."""
+    def masked(self, line: str) -> str:
+        return masks.masked(masks.without_the_clock(line, datetime.now(), time.monotonic() - self._started))
+
+    def is_own(self, line: str, reading: Reading) -> bool:
+        """Whether the repro's own code printed it. It has to be asked before `line`."""
+        is_own_name = (reading.name.partition("@")[0], reading.label) in self._own_metrics
+        return self._said_by_repro[line] > 0 or (is_own_name and not self._knows_each_line)
+
+    def line(self, line: str, stderr: bool, is_row: bool) -> None:
+        """Any line of the output. The curves speak for a row of a table."""
         line = text.plain(line)
         for name in self._patterns.keys() - self._matches.keys():
             try:
@@ -49,23 +67,27 @@ class Transcript:
             return
         self._last.append(line[:200])
         if "Warning: " in line and len(self._warnings) < _MOST_WARNINGS and (warning := _WARNING.search(line)):
-            self._warnings[lines.masked(warning[1][:200])] = None
+            self._warnings[self.masked(warning[1][:200])] = None
         elif self._said_by_repro[line]:
             self._said_by_repro[line] -= 1
-        elif not stderr and len(self._library) < _MOST_LIBRARY_LINES and not text.is_progress_bar(line):
-            self._library.append(line[:_LINE_LENGTH])
+        elif not (stderr or is_row) and len(self._library) < _MOST_LIBRARY_LINES and not text.is_progress_bar(line):
+            self._library.append(self.masked(text.without_metrics(line[:_LINE_LENGTH])))
 
-    def own_line(self, place: str, source: str, line: str, in_order: bool) -> None:
-        """A line that the statement `source` of the repro printed. It is told before the output itself arrives."""
+    def own_line(self, place: str, line: str, in_order: bool) -> None:
+        """A line that the repro's own code printed. It is told before the output itself arrives."""
         line = text.plain(line)
-        if len(self._said_by_repro) < 10_000:
+        if has_room := len(self._said_by_repro) < _MOST_NAMES:
             self._said_by_repro[line] += 1
+            self._told[place] += 1
+        self._knows_each_line &= has_room and in_order and self._told[place] < MOST_LINES_TOLD
         if not line.strip() or text.is_progress_bar(line):
             return
-        if len(self.own_metrics) < 10_000:
-            self.own_metrics.update(reading.name.partition("@")[0] for reading in text.read_line(line))
-        bare = text.without_metrics(line)
-        shown, kept = lines.masked(bare, source), self._own.setdefault(place, ([], []))[not in_order]
+        row = self._tables.row(line)
+        bare = without_numbers(line) if row else text.without_metrics(line)
+        shown, kept = self.masked(bare), self._own.setdefault(place, ([], []))[not in_order]
+        readings = row or text.read_line(line, self._wanted) or self._tables.nameless_row(shown)
+        for reading in readings if len(self._own_metrics) < _MOST_NAMES else ():
+            self._own_metrics.add((reading.name.partition("@")[0], reading.label))
         if bare != line and shown in kept:
             return
         if len(kept) < _MOST_LINES_A_PLACE and (self._count < _MOST_LINES or len(kept) < 3):
@@ -89,10 +111,9 @@ class Transcript:
 
     def output(self) -> Output:
         own = {place: (*ordered, *sorted(others)) for place, (ordered, others) in self._own.items()}
-        library = (lines.masked(text.without_metrics(line)) for line in self._library)
         return Output(
             own,
-            tuple(dict.fromkeys(library)),
+            tuple(dict.fromkeys(self._library)),
             tuple(self._warnings),
             self._matches.get("bad_if"),
             self._matches.get("good_if"),

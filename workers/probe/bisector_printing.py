@@ -12,8 +12,9 @@ if MYPY:
     from types import FrameType
     from typing import Any, Callable, Optional
 
-_MOST_LINES_A_PLACE = 1000
+MOST_LINES_A_PLACE = 1000
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
+_VERSION_INFO = repr(sys.version_info)
 # These print what they are told to; any other package speaks for itself.
 _PRINTERS = ("absl", "click", "icecream", "loguru", "rich", "termcolor", "tqdm")
 _OWN, _PASSES_ON, _WARNING, _LIBRARY = range(4)
@@ -67,6 +68,8 @@ class Printing:
             frame = frame.f_back
 
     def _own_text(self, writer: "tuple[int, int]", path: str, number: int, text: str) -> None:
+        # Each release may get another Python.
+        text = text.replace(sys.version, "<version>").replace(_VERSION_INFO, "<version>")
         *lines, rest = (self._unfinished.pop(writer, (path, number, ""))[2] + text).split("\n")
         if rest:
             self._unfinished[writer] = path, number, rest.rpartition("\r")[2][-2000:]
@@ -76,7 +79,7 @@ class Printing:
     def _own_line(self, path: str, number: int, line: str) -> None:
         place = path, number
         self._counts[place] = self._counts.get(place, 0) + 1
-        if self._counts[place] <= _MOST_LINES_A_PLACE:
+        if self._counts[place] <= MOST_LINES_A_PLACE:
             in_order = self._main == (os.getpid(), _thread.get_ident())
             self._send(f"printed\t{path}\t{number}\t{in_order:d}\t{line}")
         else:
@@ -87,4 +90,4 @@ class Printing:
         for path, number, rest in list(self._unfinished.values()):
             self._own_line(path, number, rest)
         for (path, number), checksum in self._checksums.items():
-            self._send(f"unread\t{path}\t{number}\t{self._counts[path, number] - _MOST_LINES_A_PLACE}\t{checksum}")
+            self._send(f"unread\t{path}\t{number}\t{self._counts[path, number] - MOST_LINES_A_PLACE}\t{checksum}")

@@ -16,10 +16,8 @@ if MYPY:
 
 _FOLDER = os.environ.get("BISECTOR_PROBE", "")
 _WORK = os.path.join(_FOLDER, "work", "")
-_SEED = int(os.environ.get("BISECTOR_SEED", "0"))
 _CRASH_GRACE_SECONDS = 3
 _EXIT_GRACE_SECONDS = 15
-_MOST_FIGURES = 12
 _pid = os.getpid()
 _is_root = "BISECTOR_PROBE_ROOT" not in os.environ
 _waiting: "list[tuple[str, str, Any, object]]" = []
@@ -27,7 +25,6 @@ _pipe: "list[Any]" = [-1, None]
 _own_paths: "Dict[str, str]" = {}
 _muted: "list[bool]" = []
 _scalers: "list[Any]" = []
-_generators: "list[tuple[Callable[[], object], object]]" = []
 
 
 def _send(*fields: object) -> None:
@@ -73,50 +70,6 @@ def _before(owner: "Any", name: str, watch: "Callable[..., object]") -> None:
         return original(*args, **kwargs)
 
     setattr(owner, name, watched)
-
-
-# Seeds
-
-
-def _seed(owner: "Any", name: str, *aliases: "Any") -> None:
-    """Seed a global generator, and add the trial's seed to later calls that seed it."""
-    import functools
-
-    original = getattr(owner, name)
-    # A child is left as it is: how workers are seeded may be the bug.
-    if _is_root and os.getpid() == _pid:
-        original(_SEED)
-
-    def shift(value: "Any") -> "Any":
-        if isinstance(value, int) or (type(value).__name__.startswith(("int", "uint")) and hasattr(value, "__index__")):
-            return int(value) + _SEED - (2**32 if int(value) < 2**32 <= int(value) + _SEED else 0)
-        return value
-
-    @functools.wraps(original)
-    def seed(*args: "Any", **kwargs: "Any") -> "Any":
-        named = {key: shift(value) if key in ("a", "seed") else value for key, value in kwargs.items()}
-        return original(*([shift(value) for value in args[:1]] + list(args[1:])), **named)
-
-    if _SEED:
-        for module in (owner, *aliases):
-            setattr(module, name, seed)
-
-
-def _on_generator(module: "Any") -> None:
-    _seed(module, "seed")
-
-    def state() -> object:
-        if hasattr(module, "getstate"):
-            return module.getstate()
-        _, key, position = module.get_state()[:3]
-        return key.tobytes(), position
-
-    _generators.append((state, state()))
-
-
-def _report_draws() -> None:
-    if any(state() != first for state, first in _generators):
-        _send("drew")
 
 
 # Metrics
@@ -197,7 +150,7 @@ def _own_path(filename: str) -> str:
 
 
 def _on_torch(torch: "Any") -> None:
-    _quietly(lambda: _seed(torch, "manual_seed", torch.random))
+    _quietly(_seeds.on_torch, torch)
     _before(torch.Tensor, "backward", _on_backward)
     if os.environ.get("CUDA_VISIBLE_DEVICES"):
         # Registered after torch's own handlers, so that it runs while the card can still be read.
@@ -231,39 +184,27 @@ def _on_lightning(lightning: "Any") -> None:
 
 
 def _on_pyplot(pyplot: "Any") -> None:
-    saved: "list[int]" = []
-
-    def save_open_figures(*_: object, **__: object) -> None:
-        from matplotlib._pylab_helpers import Gcf  # type: ignore[import-not-found,unused-ignore]
-
-        for manager in Gcf.get_all_fig_managers():
-            # The first few and the latest few: the end of training matters most.
-            half = _MOST_FIGURES // 2
-            slot = len(saved) if len(saved) < half else half + len(saved) % half
-            saved.append(slot)
-            path = os.path.join(_FOLDER, "figures", f"figure-{slot + 1}.png")
-            manager.canvas.figure.savefig(path, dpi=90, bbox_inches="tight")
-
     def show(*_: object, **options: object) -> None:
         if options.get("block") is not False:
-            _quietly(save_open_figures)
+            _quietly(_figures.save_open_figures)
             # As when the windows are closed, or a notebook's cell ends.
             pyplot.close("all")
 
     pyplot.show = show
-    atexit.register(_quietly, save_open_figures)
+    atexit.register(_quietly, _figures.save_open_figures)
 
 
 # Failures
 
 
 def _described(error: BaseException, traceback: "Optional[TracebackType]") -> "tuple[object, ...]":
-    """(type, path, line, message, the values that a bare assert compared)."""
-    path, line, last = "", 0, traceback
+    """(type, path, line, message, the values that a bare assert compared, which assert it was)."""
+    path, line, last, calls = "", 0, traceback, []
     while traceback is not None:
         own = _own_path(traceback.tb_frame.f_code.co_filename)
         if own:
             path, line = own, traceback.tb_lineno
+            calls.append(f"{path}:{line}")
         last, traceback = traceback, traceback.tb_next
     lines = [text.strip() for text in str(error).splitlines() if text.strip()] or [""]
     # A worker's error arrives wrapped in a first line that is the same for every error.
@@ -272,7 +213,17 @@ def _described(error: BaseException, traceback: "Optional[TracebackType]") -> "t
     values = ""
     if type(error) is AssertionError and not error.args and last and _own_path(last.tb_frame.f_code.co_filename):
         values = _compared_values(last)
-    return type(error).__name__, path, line, message[:1000], values
+    origin = _which_assert(calls, last, message) if isinstance(error, AssertionError) and last else ""
+    return type(error).__name__, path, line, message[:1000], values, origin
+
+
+def _which_assert(calls: "list[str]", last: "TracebackType", message: str) -> str:
+    """The repro's lines that led to it and, if it is a library's and has no message, its text."""
+    import linecache
+
+    filename = last.tb_frame.f_code.co_filename
+    statement = "" if message or _own_path(filename) else linecache.getline(filename, last.tb_lineno)
+    return " ".join([*dict.fromkeys(calls), *statement.split()])[-500:]
 
 
 def _compared_values(traceback: "TracebackType") -> str:
@@ -343,7 +294,8 @@ def _on_unittest(module: "Any") -> None:
 def _on_exit() -> None:
     _quietly(_flush)
     _quietly(_printing.finish)
-    _quietly(_report_draws)
+    _quietly(_seeds.finish)
+    _quietly(_figures.finish)
     if _is_root and os.getpid() == _pid:
         _send("finished")
         _quietly(_end_within, _EXIT_GRACE_SECONDS)
@@ -416,6 +368,8 @@ class _AfterImport:
 
 
 _printing = __import__("bisector_printing").Printing(_write, _own_path, _is_root)
+_seeds = __import__("bisector_seeds").Seeds(_send, _own_path, _is_root)
+_figures = __import__("bisector_figures").Figures(_send, os.path.join(_FOLDER, "figures"))
 
 
 def start() -> None:
@@ -423,8 +377,8 @@ def start() -> None:
     if _is_root:
         _send("started")
     hooks = {
-        "random": _on_generator,
-        "numpy.random": _on_generator,
+        "random": _seeds.on_random,
+        "numpy.random": _seeds.on_numpy,
         "torch": _on_torch,
         "pytorch_lightning": _on_lightning,
         "lightning.pytorch": _on_lightning,
@@ -432,6 +386,8 @@ def start() -> None:
         "torch.cuda.amp.grad_scaler": _on_grad_scaler,
         "unittest.result": _on_unittest,
         "matplotlib.pyplot": _on_pyplot,
+        "matplotlib.figure": lambda module: _before(module.Figure, "savefig", _figures.on_figure),
+        "PIL.Image": lambda module: _before(module.Image, "save", _figures.on_saved_image),
     }  # type: Dict[str, Callable[[Any], None]]
     for name in [name for name in hooks if name in sys.modules]:
         _quietly(hooks.pop(name), sys.modules[name])

@@ -1,0 +1,206 @@
+"""Series are matched by their values before their names, so that a renamed or relabelled one is still compared."""
+
+import difflib
+import itertools
+import math
+import re
+import statistics
+from collections import defaultdict
+from dataclasses import replace
+from functools import cached_property
+
+from bisector.judges.evidence import Runs
+from bisector.metrics import curves, lines
+from bisector.metrics.names import better_by_name, is_positional, is_tiny_by_nature
+from bisector.trial import Observation, Series, Shape
+
+# With a coarser last digit than this, fewer digits are more likely a rounder value than another format.
+_COARSEST_FORMAT = 0.011
+_SIMILAR_NAMES, _NEAR = 0.6, 0.85
+_TRAINING, _HELD_OUT = re.compile(r"train"), re.compile(r"val|test|dev")
+
+
+def _shows_its_format(series: Series) -> bool:
+    """A repr drops zeros, so the few digits of `0.01` may be all that it has."""
+    is_detailed = not series.own and abs(series.tail) >= 10 * series.last_digit
+    return 0 < series.last_digit < _COARSEST_FORMAT and (is_detailed or len({*series.sketch}) > 2)
+
+
+def _rounded(series: Series, digit: float) -> Series:
+    """As if it had been printed with this last digit, and measured on the points that were kept."""
+    if series.shape is None or not all(map(math.isfinite, series.shape.values)):
+        return series
+    decimals = round(-math.log10(digit))
+    values = tuple(round(value, decimals) for value in series.shape.values)
+    if series.count > len(values):
+        shape, tail = replace(series.shape, values=values, roughness=curves.roughness(values)), series.tail
+    else:
+        falls = curves.rise([-value for value in values])
+        shape = Shape(series.shape.steps, values, curves.rise(values), falls, curves.roughness(values))
+        tail = statistics.fmean(values[-max(1, len(values) // 4) :])
+    return replace(series, tail=tail, shape=shape, sketch=tuple(round(value, decimals) for value in series.sketch))
+
+
+def format_error(one: Series, other: Series) -> float:
+    """How far apart the way that two series were printed can put the same value."""
+    coarser = max(one, other, key=lambda series: series.last_digit)
+    is_reformatted = one.last_digit != other.last_digit and _shows_its_format(coarser)
+    return max(lines.flip_of(coarser.last_digit), 0.51 * coarser.last_digit if is_reformatted else 0.0)
+
+
+def same_values(name: str, one: Series, other: Series) -> bool:
+    """But for rounding."""
+    if one.digest and one.digest == other.digest:
+        return True
+    if one.count != other.count and "bar" not in (one.source, other.source):
+        return False
+    slack, may_be_error = format_error(one, other), not is_tiny_by_nature(name)
+
+    def is_close(a: float, b: float) -> bool:
+        return lines.are_close(a, b, slack) or (may_be_error and lines.is_rounding_error(a, b))
+
+    if not is_close(one.tail, other.tail):
+        return False
+    pairs = [(one.tail, other.tail), *zip(one.sketch, other.sketch, strict=False)]
+    if one.shape and other.shape and one.shape.steps == other.shape.steps:
+        pairs += zip(one.shape.values, other.shape.values, strict=True)
+    if not (one.last_digit or other.last_digit) and all(a % 1 == b % 1 == 0 for a, b in pairs[1:] or pairs):
+        return all(a == b for a, b in pairs)
+    if not all(itertools.starmap(is_close, pairs)):
+        return False
+    if not (one.shape and other.shape):
+        return True
+    # A spike may lie between the points that were kept.
+    extent = max((abs(a) for a, _ in pairs if math.isfinite(a)), default=0.0)
+    room = 2 * max(slack, lines.ROUNDING, lines.RELATIVE_ROUNDING * extent)
+    spikes = (one.shape.rise, other.shape.rise), (one.shape.fall, other.shape.fall)
+    return all(lines.are_close(a, b, room) for a, b in spikes)
+
+
+def unmixed(series: dict[str, Series]) -> dict[str, Series]:
+    """Without those that mix the lines of several labels, which are there one by one."""
+    wholes = {one.part_of for one in series.values() if one.part_of}
+    return {name: one for name, one in series.items() if name not in wholes or one.label is not None}
+
+
+def _scaled(series: Series, like: Series) -> Series:
+    """From a share to a percentage, or back."""
+    factor = 100 if like.percent else 0.01
+    if series.percent == like.percent or not 1 / 3 < series.tail * factor / (like.tail or 1) < 3:
+        return series
+    shape = series.shape and replace(
+        series.shape,
+        values=tuple(factor * value for value in series.shape.values),
+        rise=factor * series.shape.rise,
+        fall=factor * series.shape.fall,
+        roughness=factor * series.shape.roughness,
+    )
+    sketch, digit = tuple(factor * value for value in series.sketch), factor * series.last_digit
+    return replace(
+        series, tail=factor * series.tail, sketch=sketch, shape=shape, last_digit=digit, percent=like.percent
+    )
+
+
+def _nearness(one: float, other: float) -> float:
+    nearness = 1 - abs(one - other) / (abs(one) + abs(other) or 1)
+    return nearness if math.isfinite(nearness) else 0.0
+
+
+def _run_alike(one: Series, other: Series) -> bool:
+    """Whether two curves of one length start and end near each other."""
+    edges = zip((*one.sketch[:1], one.tail), (*other.sketch[:1], other.tail), strict=False)
+    return one.count == other.count > 2 and all(_nearness(a, b) > _NEAR for a, b in edges)
+
+
+class Matcher:
+    """Gives any run's series the names of the `reference` runs, and the fewest digits among those and `others`."""
+
+    def __init__(self, reference: Runs, others: Runs) -> None:
+        self._all = {name: one for run in reversed(reference) for name, one in run.series.items()}
+        known = {name: one for run in reversed(reference) for name, one in unmixed(run.series).items()}
+        # At a seed that prints only one of two labels, that label has the plain name.
+        self._known = {name: one for name, one in known.items() if f"{one.label}/{name}" not in known}
+        self._runs = (*reference, *others)
+        self._renames: dict[tuple[str, ...], dict[str, str]] = {}
+
+    def matched(self, run: Observation) -> Observation:
+        run, digits = self._renamed(run), self._coarsest_digits
+        if digits.keys().isdisjoint(run.series):
+            return run
+        return replace(
+            run, series={n: _rounded(one, digits[n]) if n in digits else one for n, one in run.series.items()}
+        )
+
+    @cached_property
+    def _coarsest_digits(self) -> dict[str, float]:
+        """Of each series that some candidates print with fewer digits than others."""
+        found: defaultdict[str, list[Series]] = defaultdict(list)
+        for run in self._runs:
+            for name, series in self._renamed(run).series.items():
+                if series.last_digit:
+                    found[name].append(series)
+        coarsest = {name: max(each, key=lambda series: series.last_digit) for name, each in found.items()}
+        return {
+            name: series.last_digit
+            for name, series in coarsest.items()
+            if _shows_its_format(series) and any(other.last_digit < series.last_digit / 2 for other in found[name])
+        }
+
+    def _renamed(self, run: Observation) -> Observation:
+        if not run.series:
+            return run
+        if (names := tuple(run.series)) not in self._renames:
+            self._renames[names] = self._pairs(run)
+        renames, known = self._renames[names], self._known
+        if not renames and all(one.percent == known.get(name, one).percent for name, one in run.series.items()):
+            return run
+        series = {name: one for name, one in run.series.items() if name not in renames}
+        for old, new in renames.items():
+            series[new] = replace(run.series[old], part_of=known[new].part_of)
+            if (whole := known[new].part_of) in self._all:
+                series.setdefault(whole, replace(run.series[old], label=None, part_of=""))
+        return replace(run, series={name: _scaled(one, known.get(name, one)) for name, one in series.items()})
+
+    def _pairs(self, run: Observation) -> dict[str, str]:
+        own = unmixed(run.series)
+        if own.keys() == self._known.keys():
+            return {}
+        # Where a figure gains a line, the same position is another series.
+        kept = {name for name in own.keys() & self._known.keys() if not is_positional(name)}
+        lost, new = ([name for name in side if name not in kept] for side in (own, self._known))
+        scores = [(self._likeness(a, own[a], b), a, b) for a, b in itertools.product(lost, new)]
+        pairs: dict[str, str] = {}
+        for score, old, name in sorted(scores, key=lambda entry: -entry[0]):
+            if score and old not in pairs and name not in pairs.values():
+                pairs[old] = name
+        return {old: name for old, name in pairs.items() if old != name}
+
+    def _likeness(self, old: str, series: Series, new: str) -> float:
+        """0 if they cannot be one series. Equal values beat equal labels, which beat similar names."""
+        other = self._known[new]
+        names = series.part_of or old, other.part_of or new
+        similar = difflib.SequenceMatcher(None, old, new).ratio()
+        if self._gave_the_same_values(old, new):
+            return 8 + similar
+        if names[0] == names[1] and (series.label, series.own) == (other.label, other.own):
+            return 4 + similar
+        if is_positional(old) or is_positional(new):
+            may_be_one = series.source == other.source and series.count == other.count
+        elif better := better_by_name(names[0]):
+            on_other_data = any(_TRAINING.search(a) and _HELD_OUT.search(b) for a, b in ((old, new), (new, old)))
+            # The new name may not say that it measures quality.
+            may_be_one = (better == better_by_name(names[1]) or _run_alike(series, other)) and not on_other_data
+        else:
+            may_be_one = difflib.SequenceMatcher(None, *names).ratio() >= _SIMILAR_NAMES
+            may_be_one = may_be_one or (bool(better_by_name(names[1])) and _run_alike(series, other))
+        near = _nearness(_scaled(series, other).tail, other.tail) + _nearness(series.count, other.count)
+        return similar + near if may_be_one else 0.0
+
+    def _gave_the_same_values(self, old: str, new: str) -> bool:
+        """At seed 0, in any run with the reference's names and any with others."""
+        runs = [run.series for run in self._runs if not run.trial.seed]
+        names = next((series.keys() for series in runs), None)
+        with_new = {series[new].digest: series[new] for series in runs if new in series and series.keys() == names}
+        with_old = {series[old].digest: series[old] for series in runs if old in series and series.keys() != names}
+        pairs = itertools.product(with_old.values(), with_new.values())
+        return any(same_values(new, _scaled(one, other), other) for one, other in pairs)
