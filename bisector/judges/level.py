@@ -216,8 +216,11 @@ def _compare_noisy(spec: Spec, judge: LevelJudge, good: End, bad: End, scrutiny:
 
 
 def _alike(spec: Spec, judge: LevelJudge, good: End, bad: End, bound: str) -> Verdict:
+    # At the seeds that both ran, or their other seeds would look like a difference.
+    seeds = dict(judge.by_seed(good.runs)).keys() & dict(judge.by_seed(bad.runs)).keys()
+    old, new = (judge.describe([run for run in end.runs if run.trial.seed in seeds] or end.runs) for end in (good, bad))
     return same(
         f"The ends do not differ beyond noise and --min-effect {spec.min_effect:g}: {good.name} "
-        f"{judge.describe(good.runs)} and {bad.name} {judge.describe(bad.runs)}{bound}. Both are good or both are "
+        f"{old} and {bad.name} {new}{bound}. Both are good or both are "
         "bad, so try a wider range, or a narrower one if it broke and was fixed in between."
     )
