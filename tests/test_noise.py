@@ -137,6 +137,9 @@ IDENTICAL = {
     "an assert": lambda r, d: [],
     "a table with a column of times": lambda r, d: table(short(d), d),
     "a clock that reads the same twice": lambda r, d: [*logged(short(d)), f"done in 0.{r // 3} seconds"],
+    "a coarse clock on each line of metrics": lambda r, d: [
+        f"{line} | 0.0{int(d.fresh.random() < r / 99)}s" for line in logged(short(d))
+    ],
     "a throughput": lambda r, d: [f"{d.fresh.gauss(900 + r, 50):.1f} rows a second", *at(1, *logged(short(d)))],
     "a longer run id": lambda r, d: [f"run {run_id(r, d)} starts", *at(1, str(d.random()))],
     "a renamed metric": lambda r, d: logged(short(d), name="val_loss" if r < 3 else "eval/error"),

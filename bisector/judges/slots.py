@@ -154,7 +154,9 @@ class Masking:
                     if lines.is_number(line[start:end]):
                         numbers[slot].append(float(line[start:end]))
                     line = line[:start] + slot.mask + line[end:]
-                masked.append(line)
+                # A line of metrics is kept once for each wording, and the slot was all that told these apart.
+                if not (found and lines.ANY_NUMBER in line and line in masked):
+                    masked.append(line)
             self._masked[shown] = tuple(masked), numbers
         return self._masked[shown]
 
