@@ -203,6 +203,7 @@ def test_any_lines_give_floats_or_nothing(printed):
     [
         ("2026-03-04 10:11:12,345 INFO", "<time> INFO"),
         ("runs/20260304-101112 at 10:11:09 after 0:00:03", "runs/<time> at <time> after <time>"),
+        ("March 04, 2026 at 10:11, not 09:30", "<time> at <time>, not 09:30"),
         ("2020-01-01 00:00:00 lasted 1:30:00", "2020-01-01 00:00:00 lasted 1:30:00"),
     ],
 )

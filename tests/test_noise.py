@@ -49,6 +49,14 @@ FIFTH = {
         lambda r, d: ["rows: 5", *(Library(f"round {n} -> {v:.4f}") for n, v in enumerate(worse_from_5(r, d)))],
         "0.4",
     ),
+    "a data frame in another order": (
+        lambda r, d: ["    size  rank", *["ant  0.5     1", "bee  1.5     2"][:: -1 if r >= 5 else 1]],
+        "bee",
+    ),
+    "a data frame's column that is named like a counter": (
+        lambda r, d: ["   size  rank", "0   0.5     1", f"1   1.5     {2 - (r >= 5)}"],
+        "1 1.5 1",
+    ),
     "a number before the word `min`": (lambda r, d: [f"max {731.5 if r >= 5 else 0.01} min 0.001"], "731.5"),
     "a number after the word `conversion`": (lambda r, d: [f"conversion {64.0 if r >= 5 else 0.25}"], "64.0"),
     "a duration that is a result": (lambda r, d: [f"The clip lasts {3.5 if r >= 5 else 7.25} seconds"], "3.5 seconds"),
@@ -140,6 +148,7 @@ IDENTICAL = {
     "a coarse clock on each line of metrics": lambda r, d: [
         f"{line} | 0.0{int(d.fresh.random() < r / 99)}s" for line in logged(short(d))
     ],
+    "the memory that it takes": lambda r, d: [f"Memory used: {400 + 20 * r}", *logged(short(d))],
     "a throughput": lambda r, d: [f"{d.fresh.gauss(900 + r, 50):.1f} rows a second", *at(1, *logged(short(d)))],
     "a longer run id": lambda r, d: [f"run {run_id(r, d)} starts", *at(1, str(d.random()))],
     "a renamed metric": lambda r, d: logged(short(d), name="val_loss" if r < 3 else "eval/error"),
@@ -211,6 +220,14 @@ def test_a_repr_that_names_its_arguments_beside_other_random_numbers_is_no_diffe
         return [layer, *at(1, *logged(short(after(release, draws))))]
 
     verdict = bisect(script).verdict
+    assert verdict.outcome == "no_difference", verdict.message
+
+
+def test_a_nameless_clock_that_ticks_now_and_then_is_no_difference():
+    def script(release, draws):
+        return [f"{0.01 * (draws.fresh.random() < release / 20):.2f}", *at(1, *logged(short(draws)))]
+
+    verdict = bisect(script, reads_the_clock=True).verdict
     assert verdict.outcome == "no_difference", verdict.message
 
 

@@ -15,7 +15,8 @@ from bisector.trial import Observation, Series
 # A library's own choice of what its bars and files hold, and of where it calls backward(), is no symptom.
 _REPORTED = ("printed", "logged")
 # A series with so many points is a curve.
-CURVE_POINTS = 3
+_CURVE_POINTS = 3
+_FEW_TICKS = 5.5
 _MOST_QUOTED = 110
 
 
@@ -41,6 +42,13 @@ class Result:
     def number(self, run: Observation) -> float | None:
         token = self.token(run)
         return float(token) if token and lines.is_number(token) else None
+
+    def in_last_digits(self, run: Observation) -> list[float]:
+        """Its values, each as a multiple of the last decimal that was printed. Infinite if there was none."""
+        series = None if self.place else run.series.get(self.name)
+        digit = series.last_digit if series else lines.last_digit(self.token(run) or "")
+        shown = series.shape.values if series and series.shape else [self.number(run)]
+        return [value / digit if digit and value is not None else math.inf for value in shown]
 
     def differs(self, one: Observation, other: Observation) -> bool:
         if (a := self.token(one)) is None or (b := self.token(other)) is None:
@@ -84,7 +92,9 @@ class Results:
         shared = unmixed({name: series for name, series in self.on_good.items() if name in self.on_bad})
         if self.spec.metric:
             return list(filter(self._is_asked, shared))
-        return sorted((n for n in shared if not shared[n].volatile and not is_cost(self.plain(n))), key=preference)
+        results = (name for name, series in shared.items() if not series.volatile)
+        # The label counts too, as in `Memory used: 512`.
+        return sorted((n for n in results if not is_cost(f"{shared[n].label}_{self.plain(n)}")), key=preference)
 
     @cached_property
     def quality(self) -> list[str]:
@@ -92,7 +102,7 @@ class Results:
 
     @cached_property
     def has_training(self) -> bool:
-        return any(self.on_good[name].count >= CURVE_POINTS for name in self.quality)
+        return any(self.on_good[name].count >= _CURVE_POINTS for name in self.quality)
 
     @cached_property
     def expected(self) -> list[str]:
@@ -161,16 +171,24 @@ class Results:
         series = None if result.place else self.on_good[result.name]
         if not self.has_own_results or (result.name != LIBRARY if series is None else series.own):
             return False
-        if series and (result.name in self.quality or (series.count >= CURVE_POINTS and len({*series.sketch}) > 1)):
+        if series and (result.name in self.quality or (series.count >= _CURVE_POINTS and len({*series.sketch}) > 1)):
             return False
         number = result.number(self.good.passed[0])
         # Until there is a second seed, a decimal may still turn out to follow it.
         may_follow = result in self.follow_the_seed or len(self.good.passed) < 2
         return not (may_follow and number is not None and math.isfinite(number) and number % 1)
 
+    def _only_ticks(self, result: Result) -> bool:
+        """Whether it wavers between the first few values of its last digit, as a coarse clock in a quick run does."""
+        runs = (*self.good.passed, *self.bad.passed)
+        if not runs[0].reads_the_clock or result.name in self.quality or not self.quality:
+            return False
+        is_small = all(0 <= ticks <= _FEW_TICKS for run in runs for ticks in result.in_last_digits(run))
+        return is_small and any(len({*map(result.token, end.passed)}) > 1 for end in (self.good, self.bad))
+
     @cached_property
     def counted(self) -> list[Result]:
-        return [result for result in self._candidates if not self._is_banner(result)]
+        return [result for result in self._candidates if not self._is_banner(result) and not self._only_ticks(result)]
 
     @cached_property
     def banners(self) -> list[Result]:

@@ -20,8 +20,20 @@ _FORMS = [
     )
 ]
 _TIME_OF_DAY = re.compile(r"(?<![\d:])(\d\d?):(\d\d):(\d\d)(?:[.,]\d+)?(?![\d:])")
+_MINUTE = re.compile(r"(?<![\d:])\d\d:\d\d(?![\d:])")
 _SINCE_1970 = re.compile(r"(?<![\d.])(\d{10})(?:\d{3}){0,3}(?:\.\d+)?(?!\d)")
-_DATE_FORMATS = ("%Y-%m-%d", "%Y/%m/%d", "%Y_%m_%d", "%Y%m%d", "%m/%d/%Y", "%d/%m/%Y", "%d-%m-%Y", "%y%m%d", "%b%d")
+_DATE_FORMATS: tuple[str, ...] = (
+    "%Y-%m-%d",
+    "%Y/%m/%d",
+    "%Y_%m_%d",
+    "%Y%m%d",
+    "%m/%d/%Y",
+    "%d/%m/%Y",
+    "%d-%m-%Y",
+    "%y%m%d",
+    "%b%d",
+)
+_DATE_FORMATS += ("%d.%m.%Y", "%B %d, %Y", "%b %d, %Y", "%d %B %Y", "%d %b %Y")
 # A time of day is the clock's if it is within this many seconds of now, in any time zone.
 _NEAR_SECONDS, _TIME_ZONE_STEP = 20, 1800
 
@@ -52,4 +64,7 @@ def without_the_clock(line: str, now: datetime, seconds_run: float) -> str:
         return "<time>" if abs(int(found[1]) - now.timestamp()) < seconds_run + _NEAR_SECONDS else found[0]
 
     line = _dates_around(now.toordinal()).sub("<time>", line)
+    if ":" in line:
+        minutes = {f"{moment:%H:%M}" for moment in (now, now - timedelta(seconds=min(seconds_run, _NEAR_SECONDS)))}
+        line = _MINUTE.sub(lambda found: "<time>" if found[0] in minutes else found[0], line)
     return _SINCE_1970.sub(since_1970, _TIME_OF_DAY.sub(time_of_day, line))

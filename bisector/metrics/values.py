@@ -129,6 +129,7 @@ def facts(shown: Lines, reference: Lines) -> Mapping[Key, str]:
         found |= counts
         # No token can be one of these labels.
         found["the lines", COUNT] = str(len(shown))
+        found["the order", COUNT] = " ".join(dict.fromkeys(label for (label, _), _ in _in_order(shown)))
         found["the brackets", COUNT] = str(sum(line.count("[") for line in shown))
     return found
 

@@ -10,6 +10,7 @@ from datetime import datetime
 import regex
 
 from bisector.metrics import masks, text
+from bisector.metrics.names import better_by_name
 from bisector.metrics.tables import Tables, without_numbers
 from bisector.metrics.text import Reading
 from bisector.trial import LeftOut, Output
@@ -83,7 +84,9 @@ class Transcript:
         if not line.strip() or text.is_progress_bar(line):
             return
         row = self._tables.row(line)
-        bare = without_numbers(line) if row else text.without_metrics(line)
+        # Any other table, such as a data frame, is compared as text too: its types and its order are results.
+        is_of_quality = any(better_by_name(reading.name) for reading in row)
+        bare = without_numbers(line) if is_of_quality else line if row else text.without_metrics(line)
         shown, kept = self.masked(bare), self._own.setdefault(place, ([], []))[not in_order]
         readings = row or text.read_line(line, self._wanted) or self._tables.nameless_row(shown)
         for reading in readings if len(self._own_metrics) < _MOST_NAMES else ():
