@@ -231,6 +231,17 @@ def test_a_nameless_clock_that_ticks_now_and_then_is_no_difference():
     assert verdict.outcome == "no_difference", verdict.message
 
 
+@pytest.mark.parametrize(("extra", "outcome"), [(lambda t: 0.015 * (t == 9), "no_difference"), (lambda t: 2, "found")])
+def test_an_outlier_at_the_repros_own_seed_counts_only_if_it_is_large(extra, outcome):
+    def script(release, draws):
+        luck = after(release, draws).gauss(0, 0.004)
+        is_struck = release >= 2 and not draws.trial.seed
+        return [SEEDED, *logged([0.2 + luck + math.exp(-t) + is_struck * extra(t) for t in range(12)])]
+
+    verdict = bisect(script).verdict
+    assert verdict.outcome == outcome, verdict.message
+
+
 def test_logging_at_other_steps_is_no_difference():
     def script(release, draws):
         values = enumerate(curve(draws, pace=20, steps=120))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from bisector.judges.comparison import FEWEST_SEEDS
 from bisector.judges.events import EventJudge
 from bisector.judges.evidence import Runs
-from bisector.judges.level import LevelJudge
+from bisector.judges.level import LevelJudge, is_large
 from bisector.judges.measures import Measure
 from bisector.trial import Observation
 
@@ -27,6 +27,8 @@ class DivergenceJudge(EventJudge):
 
     measure: Measure
     healthy: tuple[float, float]
+    # It counts finite values far from the others, and not only those that explode.
+    counts_outliers: bool = False
 
     def shows(self, run: Observation) -> bool | None:
         value = self.measure.value(run)
@@ -94,7 +96,9 @@ def divergence(
         return math.log(max(value, 1e-300)) if logarithmic else value
 
     centre, reach = _cluster([*map(scaled, healthy)], [*map(scaled, others)], logarithmic)
-    far = [distance for value in others if (distance := abs(scaled(value) - centre)) > reach]
+    # Where most runs tie, a value lies many spreads away and may still be too small a step to matter.
+    large = [value for value in others if is_large(level, statistics.median(healthy), value)]
+    far = [distance for value in large if (distance := abs(scaled(value) - centre)) > reach]
     if not_finite:
         # What explodes on one release is often NaN on the next.
         limit = _EXPLOSION * max(max(map(level.measure.extent, good[:1])), *map(abs, healthy), 1e-3)
@@ -113,4 +117,4 @@ def divergence(
         -math.inf if level.measure.better == "lower" else low,
         math.inf if level.measure.better == "higher" else high,
     )
-    return replace(judge, healthy=(low, high), fewest_runs=_RUNS_FOR_AN_OUTLIER)
+    return replace(judge, healthy=(low, high), fewest_runs=_RUNS_FOR_AN_OUTLIER, counts_outliers=True)

@@ -146,7 +146,12 @@ class Profiles(Results):
         if spec.measures_cost or not isinstance(judge.measure, FinalLevel | Excursion | PrintedNumber):
             return levels
         diverges = rates.divergence(judge, good.runs, bad.runs, self.between, outliers=judge.rank < Rank.OUTPUT)
-        counted = diverges and self.compare_events(diverges, replace(scrutiny, by_chance=False))
+        counted, scrutiny = None, replace(scrutiny, by_chance=False)
+        if diverges and diverges.counts_outliers:
+            # One outlier at seed 0 may be luck. `compare_as_written` holds it to the gaps at the other seeds.
+            counted = compare_events(spec, diverges, good, bad, scrutiny)
+        elif diverges:
+            counted = self.compare_events(diverges, scrutiny)
         if diverges and isinstance(levels, Judge) and not isinstance(counted, Judge):
             # A stray outlier does not take the search from a level that clearly differs.
             events, runs = diverges.count(bad.runs)
