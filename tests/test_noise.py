@@ -59,6 +59,10 @@ FIFTH = {
     ),
     "a number before the word `min`": (lambda r, d: [f"max {731.5 if r >= 5 else 0.01} min 0.001"], "731.5"),
     "a number after the word `conversion`": (lambda r, d: [f"conversion {64.0 if r >= 5 else 0.25}"], "64.0"),
+    "a series after the word `time`": (
+        lambda r, d: [f"time step {n} energy={n + (r >= 5)}.5" for n in range(4)],
+        "energy",
+    ),
     "a duration that is a result": (lambda r, d: [f"The clip lasts {3.5 if r >= 5 else 7.25} seconds"], "3.5 seconds"),
     "a date that is a result": (lambda r, d: [f"2021-03-0{1 + (r >= 5)} 00:00:00"], "2021-03-02"),
     "a result beside a time": (lambda r, d: [f"{d.fresh.random():.5f} {d.gauss(5 + (r >= 5), 0.1):.4f}"], "prints"),
@@ -148,7 +152,6 @@ IDENTICAL = {
     "a coarse clock on each line of metrics": lambda r, d: [
         f"{line} | 0.0{int(d.fresh.random() < r / 99)}s" for line in logged(short(d))
     ],
-    "the memory that it takes": lambda r, d: [f"Memory used: {400 + 20 * r}", *logged(short(d))],
     "a throughput": lambda r, d: [f"{d.fresh.gauss(900 + r, 50):.1f} rows a second", *at(1, *logged(short(d)))],
     "a longer run id": lambda r, d: [f"run {run_id(r, d)} starts", *at(1, str(d.random()))],
     "a renamed metric": lambda r, d: logged(short(d), name="val_loss" if r < 3 else "eval/error"),

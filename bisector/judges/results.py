@@ -16,6 +16,7 @@ from bisector.trial import Observation, Series
 _REPORTED = ("printed", "logged")
 # A series with so many points is a curve.
 _CURVE_POINTS = 3
+# In last digits. Between two whole numbers, since the division is not exact.
 _FEW_TICKS = 5.5
 _MOST_QUOTED = 110
 
@@ -93,8 +94,7 @@ class Results:
         if self.spec.metric:
             return list(filter(self._is_asked, shared))
         results = (name for name, series in shared.items() if not series.volatile)
-        # The label counts too, as in `Memory used: 512`.
-        return sorted((n for n in results if not is_cost(f"{shared[n].label}_{self.plain(n)}")), key=preference)
+        return sorted((name for name in results if not is_cost(self.plain(name))), key=preference)
 
     @cached_property
     def quality(self) -> list[str]:
@@ -114,8 +114,9 @@ class Results:
             # As `Saving the best model, loss=0.3` is: the plain lines say the same.
             is_remark = series.part_of and not series.own and series.part_of in self.on_bad
             twins = (other for other in self.quality if other != name and series.digest == self.on_good[other].digest)
+            is_copy = bool(series.digest) and any(twins)
             is_reported = series.source in _REPORTED or not self.quality
-            return bool(better_by_name(self.plain(name)) and is_reported and not is_remark and not any(twins))
+            return bool(better_by_name(self.plain(name)) and is_reported and not is_remark and not is_copy)
 
         return sorted((name for name, one in self.on_good.items() if is_expected(name, one)), key=preference)
 

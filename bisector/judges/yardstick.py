@@ -4,7 +4,6 @@ What is volatile is measured, on two runs of one candidate at one seed. A measur
 noisy, not noise, and is judged over seeds. So is any other number, if nothing else can explain why it varies.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -76,7 +75,7 @@ class Yardstick:
             shown[place], numbers = masking.applied(shown[place])
             for count, slot in enumerate(measured, 1):
                 if values := numbers.get(slot):
-                    name, mean = f"varying number {count} of {place}", math.fsum(values) / len(values)
+                    name, mean = f"varying number {count} of {place}", sum(values) / len(values)
                     series[name] = Series(mean, digest=repr(mean), own=place != LIBRARY, volatile=True)
         library = tuple(dict.fromkeys(shown.pop(LIBRARY)))
         return replace(run, series=dict(series), output=replace(run.output, own=shown, library=library))
