@@ -13,10 +13,12 @@ from bisector.store.tokens import Caller
 
 
 def stored_options(spec: Spec) -> dict[str, Any]:
-    """By their names in the REST API, without those at their default."""
+    """By their names in the REST API, without those at their default. A `git:` end is the ref that was asked."""
     values = spec.model_dump(by_alias=True, include=set(Options.model_fields) - {"fresh"}, exclude_defaults=True)
     if spec.locks:
         return {name: value for name, value in values.items() if name not in ("package", "good", "bad", "dependencies")}
+    if spec.asked_ends:
+        values |= {role: end for role, end in zip(("good", "bad"), spec.asked_ends, strict=True) if end}
     return values | {"dependencies": spec.dependencies}
 
 

@@ -83,12 +83,6 @@ class Settings(BaseSettings):
             return int(self.cache_gb * 1e9)
         return min(40 * 10**9, (shutil.disk_usage(self.folder()).free + used) // 2)
 
-    def scratch_budget(self) -> int:
-        if self.scratch_gb is not None:
-            return int(self.scratch_gb * 1e9)
-        # With a floor, so that a full disk is an outage and never a release's failure.
-        return max(2 * 10**9, min(50 * 10**9, shutil.disk_usage(self.folder()).free // 2))
-
 
 def make_private(path: Path) -> None:
     """Take away the rights of the group and of others. What another user owns is theirs to decide."""

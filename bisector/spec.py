@@ -213,6 +213,8 @@ class Spec(Options):
     ends_only: bool = False
     # With a `git:` end, only the repository can tell.
     good_is_newer: bool | None = None
+    # (good, bad) as they were asked, once `git:` refs have been replaced by their commits.
+    asked_ends: tuple[str | None, str] | None = None
 
     @property
     def has_unresolved_ends(self) -> bool:

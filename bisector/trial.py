@@ -10,8 +10,12 @@ Purpose = Literal["ends", "search", "confirm", "audit", "explain", "commit", "re
 Behaviour = Literal["old", "new"]
 
 WHOLE_FILE = -1
+# Raise this when a change to the probe, the runner or the parsers changes what a trial gives. Runs of different
+# generations are never compared.
+RUN_GENERATION = 6
 # Kinds of failure that say as much of the machine's state as of the code.
 LIMITS = ("time-out", "memory cap", "disk cap", "SIGKILL", "MemoryError", "OutOfMemoryError")
+PORT_IN_USE = "port in use"
 # The steps at which a curve is sampled for the planner: dense at the start, where curves part.
 SKETCH_STEPS = tuple(sorted({round(1.35**power) - 1 for power in range(55)}))
 
@@ -299,6 +303,9 @@ class Setup:
     locks: tuple[Recipe, ...] = ()
     untried_pins: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    # A digest of the data's file times on the node that made this, if the data is too large to read.
+    data_times: str = ""
+    generation: int = 0
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ class Local:
         self._settings = settings
         self._db = Database(settings)
         self._changed = threading.Event()
+        self._errors: list[Exception] = []
 
     @contextlib.contextmanager
     def started(self, given: Given, options: Options, jobs: int | None) -> Iterator[str]:
@@ -46,13 +47,15 @@ class Local:
                 raise InputError("Another terminal is running this very bisection. `bisector list` shows it.")
             with self._db.transaction() as session:
                 if row := bisections.unfinished(session, question):
-                    print(f"Resuming {row.id}.", file=sys.stderr)
+                    kept = " Its git: ends keep the commits that they had; --fresh reads them anew."
+                    print(f"Resuming {row.id}.{kept if options.has_git_end else ''}", file=sys.stderr)
                     bisections.resume(session, row.id, jobs or 1)
                 else:
                     row = bisections.start(session, question, local_slots=jobs or 1)
             slots = jobs or min(_MOST_SIDE_BY_SIDE, len(os.sched_getaffinity(0)))
+            worker = Worker(self._db, [options.device], slots, row.id, spare=not jobs)
             try:
-                with pool.running(Worker(self._db, [options.device], slots, row.id, spare=not jobs), self._changed.set):
+                with pool.running(worker, self._changed.set, self._errors.append):
                     yield row.id
             except KeyboardInterrupt:
                 self.cancel(row.id)
@@ -62,6 +65,9 @@ class Local:
     def wait(self) -> None:
         self._changed.wait(0.5)
         self._changed.clear()
+        # A service would find that slot's trial by its lease. Here it would be awaited for ever.
+        if self._errors:
+            raise MachineError(f"{str(self._errors[0]).rstrip('.')}. The same command resumes the bisection.")
 
     def page(self, limit: int) -> Page[Bisection]:
         with self._db.transaction() as session:

@@ -28,7 +28,8 @@ def fleet(tmp_path, own_index, postgres, redis):
         fleet.api = fleet.serve()
         yield fleet
     assert until(lambda: not processes_under(tmp_path), 10)
-    assert not [log for log in tmp_path.glob("*.log") if "unexpectedly" in log.read_text()]
+    # Not "unexpectedly" alone: Postgres says that of a connection that closes.
+    assert not [log for log in tmp_path.glob("*.log") if "failed unexpectedly" in log.read_text()]
 
 
 def submit(fleet):

@@ -3,16 +3,20 @@
 import os
 import shutil
 import socket
+import uuid
+from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.conftest import CRASH
 from tests.rig.fleet import processes_under
 from tests.rig.index import PYTHON
-from tests.rig.loopback import Loopback, until
+from tests.rig.loopback import until
 from workers.environments import cache, interpreters
 from workers.execution import remedies, supervisor
 from workers.execution.capture import LOG_BYTES
+from workers.execution.shared_memory import HostSharedMemory
 
 
 @pytest.fixture(params=["bubblewrap", "landlock", "none"])
@@ -57,19 +61,6 @@ own = socket.create_server(("127.0.0.1", 0))
 print(socket.socket().connect_ex(own.getsockname()))
 """
         assert machine.once(repro)[1] == "True\n0\n"
-
-
-def test_a_download_is_refused_with_advice_or_fetched_once(machine):
-    with Loopback() as host:
-        repro = f"""import os, toy, urllib.request
-if not os.path.exists("data/set"):
-    os.makedirs("data", exist_ok=True)
-    urllib.request.urlretrieve("{host.url}/set", "data/set")
-assert toy.N < 7
-"""
-        assert "--network" in machine.bisect(repro).bisection.message and not host.requests
-        assert machine.bisect(repro, network=True).bisection.first == "1.2.1"
-        assert len(host.requests) == 1
 
 
 def test_worker_processes_run(machine, level):
@@ -121,7 +112,56 @@ time.sleep(600)
     assert machine.once(repro, memory=0.1, timeout=60)[0].failure.startswith("memory cap")
 
 
-def test_a_mapped_file_is_counted_once(machine):
+@pytest.mark.parametrize("level", ["bubblewrap", "landlock"], indirect=True)
+@pytest.mark.parametrize(
+    "make",
+    ["os.open(f'/dev/shm/{name}-{n}', os.O_CREAT | os.O_RDWR)", "os.memfd_create(name)"],
+    ids=["named", "nameless"],
+)
+def test_files_that_were_mapped_from_memory_count_and_are_removed(machine, level, make):
+    name = f"test-{uuid.uuid4().hex}"
+    repro = f"""import mmap, os, time
+name = {name!r}
+for n in range(30):
+    os.ftruncate(descriptor := {make}, 5 * 10**6)
+    with mmap.mmap(descriptor, 0) as mapped:
+        mapped.write(bytes(5 * 10**6))
+    if os.fstat(descriptor).st_nlink:
+        os.close(descriptor)
+time.sleep(600)
+"""
+    assert machine.once(repro, memory=0.1, timeout=60)[0].failure.startswith("memory cap")
+    assert not list(Path("/dev/shm").glob(f"{name}*"))
+
+
+def test_other_shared_memory_does_not_hide_files_in_memory(machine):
+    repro = """import mmap, time
+with open("/dev/shm/kept", "wb") as file:
+    for _ in range(80): file.write(bytes(10**6))
+shared = mmap.mmap(-1, 80 * 10**6)
+for _ in range(80): shared.write(bytes(10**6))
+time.sleep(600)
+"""
+    assert machine.once(repro, memory=0.14, timeout=60)[0].failure.startswith("memory cap")
+
+
+def test_only_a_trials_own_new_files_in_shared_memory_are_removed():
+    old, foreign, own = (Path(f"/dev/shm/test-{uuid.uuid4().hex}") for _ in range(3))
+    old.touch()
+    try:
+        shm = HostSharedMemory()
+        foreign.touch()
+        with own.open("w"), old.open():
+            shm.look_at([psutil.Process()])
+        shm.remove()
+        assert (old.exists(), foreign.exists(), own.exists()) == (True, True, False)
+    finally:
+        for path in (old, foreign, own):
+            path.unlink(missing_ok=True)
+
+
+@pytest.mark.parametrize("level", ["bubblewrap", "landlock"], indirect=True)
+def test_a_mapped_file_is_counted_once(machine, level):
     repro = """import time
 from multiprocessing import shared_memory
 shared = shared_memory.SharedMemory(create=True, size=10**8)

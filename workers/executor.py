@@ -4,32 +4,31 @@ import contextlib
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
 
-from bisector import codec
 from bisector.errors import MachineError
 from bisector.index import Index
 from bisector.job import Job, Result
 from bisector.repro.bundle import Repro
 from bisector.settings import Settings
 from bisector.spec import BAD_LOCK
-from bisector.trial import Answer, Failure, Lookup, Observation, Recipe, Trial
+from bisector.trial import RUN_GENERATION, Answer, Failure, Lookup, Observation, Recipe, Trial
 from workers.commits import checkouts, lookups
 from workers.commits.tools import Tools
-from workers.environments import cache, overlays, projects
+from workers.environments import homes, overlays, projects
 from workers.environments.installer import Environments
 from workers.environments.lock_recipes import LockRecipes
 from workers.environments.recipes import Recipes
 from workers.environments.repairs import repairs_for_run
 from workers.environments.trial_recipes import for_trial
-from workers.execution import data, devices, node_lock
+from workers.execution import data, devices, disk, node_lock, ports
 from workers.execution.devices import Card, with_cards
 from workers.execution.layout import Layouts
 from workers.execution.runner import Resources, run_trial
 from workers.execution.scratch import scratch
-from workers.execution.task import DeclinedError, Task, UntestableError
+from workers.execution.task import DeclinedError, InputsChangedError, Task, UntestableError
 from workers.execution.venv import Venv
-from workers.prefetch import Prefetcher
+from workers.prefetch import Beside, Prefetcher
 
 _CARD_CHECK = "import torch; x = torch.ones(8, 8, device='cuda'); assert (x @ x + 1).sum().item() == 576"
 
@@ -44,6 +43,7 @@ class Executor:
         self._locks = LockRecipes(self._index, self._environments, self._recipes)
         self._working_cards: set[Recipe] = set()
         self._layouts = Layouts(settings)
+        self._data = data.DataChecker(settings)
         self._prefetcher = Prefetcher(self._build_ahead)
 
     def stop(self) -> None:
@@ -51,6 +51,25 @@ class Executor:
         self._layouts.close()
 
     def execute(self, job: Job, repro: Repro, task: Task) -> Result:
+        """It raises where the machine or a change of inputs may have decided the result, so that none is stored."""
+        self._check_inputs(job)
+        result = self._execute(job, repro, task)
+        self._check_inputs(job)
+        summary = result.summary
+        disk.check_room(self._settings.folder())
+        if isinstance(summary, Answer) or summary.status == "unbuildable":
+            problem = summary.problem if isinstance(summary, Answer) else str(summary.failure)
+            disk.check_failure(self._settings.folder(), problem)
+        return result
+
+    def _check_inputs(self, job: Job) -> None:
+        if isinstance(job.request, Lookup) and job.request.kind in ("ends", "setup"):
+            return
+        if job.setup.generation != RUN_GENERATION:
+            raise InputsChangedError("Another version of Bisector, which reads runs differently, began this")
+        self._data.check(job)
+
+    def _execute(self, job: Job, repro: Repro, task: Task) -> Result:
         with node_lock.share(self._settings, task):
             requirements, notes = projects.requirements(self._settings, job, repro, task)
             job = replace(job, spec=job.spec.model_copy(update={"requirements": requirements}))
@@ -88,12 +107,10 @@ class Executor:
                 build_seconds = round(time.monotonic() - started, 3)
                 cards = held.enter_context(devices.reserve(self._settings, self._cards, job.spec.gpus, task))
                 self._check_cards(venv, recipe, cards, task)
-                downloads = held.enter_context(self._downloads(job, task)) if job.spec.network else None
                 mounts = data.mounts(self._settings, job.spec, job.local)
-                resources = Resources(cards, mounts, downloads, installation, self._side_by_side)
-                with node_lock.share(self._settings, task, alone=job.spec.measures_cost):
-                    beside.run_began = time.monotonic()
-                    result = run_trial(self._settings, job.spec, repro, trial, venv, resources, self._layouts, task)
+                resources = Resources(cards, mounts, None, installation, self._side_by_side)
+                run = partial(self._run_in, job, trial, recipe, repro, venv, resources, beside, task)
+                result = ports.run_apart(self._settings, job.spec, task, run)
         except UntestableError as error:
             failure = Failure("build", str(error))
             result = Result(Observation(trial, "unbuildable", failure), log=str(error).encode())
@@ -104,6 +121,27 @@ class Executor:
         assert isinstance(result.summary, Observation)
         costs = replace(result.summary, recipe=recipe, build_seconds=build_seconds, fetched=task.fetched)
         return replace(result, summary=costs)
+
+    def _run_in(
+        self,
+        job: Job,
+        trial: Trial,
+        recipe: Recipe,
+        repro: Repro,
+        venv: Venv,
+        resources: Resources,
+        beside: Beside,
+        task: Task,
+    ) -> Result:
+        settings, spec = self._settings, job.spec
+        with homes.home_for(settings, job, trial, recipe, task) if spec.network else contextlib.nullcontext() as home:
+            resources = replace(resources, downloads=home.folder if home else None)
+            with node_lock.share(settings, task, alone=spec.measures_cost):
+                beside.run_began = time.monotonic()
+                result = run_trial(settings, spec, repro, trial, venv, resources, self._layouts, task)
+            if home and isinstance(result.summary, Observation):
+                home.set_complete(result.summary.status == "passed")
+        return result
 
     def _build_ahead(self, job: Job, trial: Trial, task: Task) -> None:
         with node_lock.share(self._settings, task):
@@ -132,18 +170,6 @@ class Executor:
             ):
                 yield mixture
 
-    @contextlib.contextmanager
-    def _downloads(self, job: Job, task: Task) -> Iterator[Path]:
-        """One trial at a time fills the folder, so that a data set is fetched once."""
-        key = codec.digest(job.lease.bisection_id)[:16]
-        with contextlib.ExitStack() as held:
-            held.enter_context(task.lock(cache.use_lock(self._settings, key), shared=True))
-            with contextlib.ExitStack() as first:
-                first.enter_context(task.lock(self._settings.folder("locks") / f"download-{key}"))
-                if not (self._settings.folder("downloads") / key).exists():
-                    held.push(first.pop_all())
-            yield self._settings.folder(f"downloads/{key}")
-
     def _check_cards(self, venv: Venv, recipe: Recipe, cards: Sequence[Card], task: Task) -> None:
         """With a real operation: a build without kernels for the card still says that CUDA is available."""
         if not cards or "torch" not in recipe.versions or recipe in self._working_cards:
@@ -160,9 +186,9 @@ class Executor:
 
     def _look_up(self, job: Job, lookup: Lookup, notes: Sequence[str], task: Task) -> Answer:
         if lookup.kind == "setup":
-            found = data.mounts(self._settings, job.spec, job.local)
             setup = (self._locks if job.spec.locks else self._recipes).setup(job, task)
-            return Answer(lookup, setup=replace(setup, data_digest=data.digest(found), notes=(*notes, *setup.notes)))
+            setup = replace(setup, notes=(*notes, *setup.notes), generation=RUN_GENERATION)
+            return Answer(lookup, setup=self._data.recorded_in(setup, job))
         if lookup.kind in lookups.KINDS:
             tools = Tools(self._settings, self._index, self._environments, self._recipes)
             return lookups.answer(tools, job, lookup, task)

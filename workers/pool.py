@@ -13,7 +13,10 @@ _IDLE_SECONDS = 0.5
 
 
 @contextlib.contextmanager
-def running(worker: Worker, after_each: Callable[[], object] = bool) -> Iterator[None]:
+def running(
+    worker: Worker, after_each: Callable[[], object] = bool, on_error: Callable[[Exception], object] = bool
+) -> Iterator[None]:
+    """`on_error` hears of a slot that could neither finish its trial nor give it back."""
     wake = threading.Semaphore(0)
     worker.db.on_queued = lambda trial_id, queue: wake.release()
 
@@ -25,8 +28,10 @@ def running(worker: Worker, after_each: Callable[[], object] = bool) -> Iterator
                     continue
             except MachineError as error:
                 log.warning("%s", error)
-            except Exception:
+                on_error(error)
+            except Exception as error:
                 log.exception("a slot failed unexpectedly")
+                on_error(error)
             wake.acquire(timeout=_IDLE_SECONDS)
 
     threads = [threading.Thread(target=work, name=f"slot-{n}", daemon=True) for n in range(worker.node.slots)]

@@ -51,7 +51,7 @@ class Prefetcher:
         with self._lock:
             for version in () if self._is_stopped or job.spec.measures_cost or job.spec.locks else job.upcoming:
                 if (key := (job.lease.bisection_id, version)) not in self._builds:
-                    self._builds[key] = build = _Build(Task(task.scratch_bytes), tries == [_AT_ONCE])
+                    self._builds[key] = build = _Build(Task(task.scratch_gb), tries == [_AT_ONCE])
                     arguments = build, job, replace(trial, release=version), beside, tries
                     threading.Thread(target=self._run, args=arguments, name="prefetch", daemon=True).start()
                     started.append(build)

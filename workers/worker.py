@@ -18,8 +18,8 @@ from bisector.repro.bundle import Repro
 from bisector.store import leases, nodes, repros
 from bisector.store.database import Database
 from workers.environments import cache
-from workers.execution import devices, sandbox, scratch
-from workers.execution.task import StoppedError, Task, UntestableError
+from workers.execution import devices, disk, sandbox, scratch
+from workers.execution.task import InputsChangedError, StoppedError, Task, UntestableError
 from workers.executor import Executor
 
 log = logging.getLogger(__name__)
@@ -73,7 +73,7 @@ class Worker:
         job = None if self.stopping.is_set() else leases.claim(self.db, self.node, self._only)
         if job is None:
             return False
-        task = Task(self.db.settings.scratch_budget())
+        task = Task(self.db.settings.scratch_gb)
         context = {"bisection": job.lease.bisection_id, "trial": job.lease.trial_id}
         try:
             with self._leased(job.lease, task):
@@ -83,11 +83,13 @@ class Worker:
             log.info("trial recorded" if recorded else "trial no longer wanted", extra=context)
         except StoppedError:
             leases.give_back(self.db, job.lease)
+        except InputsChangedError as error:
+            leases.start_over(self.db, job.lease, str(error))
         except UntestableError as error:
             leases.give_back(self.db, job.lease, str(error), final=job.local)
         except (MachineError, OSError) as error:
             log.warning("trial put off: %s", error, extra=context)
-            leases.give_back(self.db, job.lease, str(error))
+            leases.give_back(self.db, job.lease, disk.explained(self.db.settings.home, error))
         except Exception as error:
             log.exception("trial failed unexpectedly", extra=context)
             leases.give_back(self.db, job.lease, f"Bisector itself failed: {error!r}", final=True)

@@ -9,7 +9,8 @@ from bisector.verdict import Explanation, Verdict
 
 
 def resolved(spec: Spec, ends: Ends) -> Spec:
-    return spec.model_copy(update={"good": ends.good, "bad": ends.bad, "good_is_newer": ends.good_is_newer})
+    commits = {"good": ends.good, "bad": ends.bad, "good_is_newer": ends.good_is_newer}
+    return spec.model_copy(update=commits | {"asked_ends": (spec.good, spec.bad)})
 
 
 def narrowed(spec: Spec, verdict: Verdict, explanation: Explanation) -> Verdict:

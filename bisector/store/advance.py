@@ -148,7 +148,7 @@ def _costs(known: Known) -> tuple[int, int, float, int]:
 def _store(session: Session, row: BisectionRow, step: Step, able: Sequence[Node] = ()) -> None:
     if step.spec and step.ends:
         row.spec, row.releases = codec.encode(step.spec), codec.encode(step.ends.releases)
-        row.notices = codec.encode([*codec.decode(list[str], row.notices), *step.ends.notes])
+        add_notices(row, step.ends.notes)
     if step.progress:
         row.survey = codec.encode(step.progress)
     if step.verdict:
@@ -164,6 +164,10 @@ def _store(session: Session, row: BisectionRow, step: Step, able: Sequence[Node]
                 trial.state = TrialState.CANCELLED
         session.flush()
     _queue(session, row, able, step.requests, step.upcoming)
+
+
+def add_notices(row: BisectionRow, notices: Sequence[str]) -> None:
+    row.notices = codec.encode(list(dict.fromkeys([*codec.decode(list[str], row.notices), *notices])))
 
 
 def _pending(row: BisectionRow) -> tuple[ColumnElement[bool], ...]:
@@ -183,6 +187,10 @@ def cancel(session: Session, row: BisectionRow) -> None:
 
 def fail(session: Session, row: BisectionRow, message: str) -> None:
     _store(session, row, stages.ended_early(verdict_of(row), explanation_of(row), message))
+
+
+def refuse(session: Session, row: BisectionRow, message: str) -> None:
+    _store(session, row, Step(verdict=Verdict("error", message, fault="input"), is_last=True))
 
 
 def _fair_share(session: Session, able: Sequence[Node]) -> int:

@@ -19,7 +19,8 @@ _MOST_WORDS = 20
 
 
 def question_digest(question: Question) -> str:
-    return codec.digest(question.repro.digest, question.spec)
+    # A new question has no `asked_ends`, and stored digests were made without that field.
+    return codec.digest(question.repro.digest, question.spec.model_dump(by_alias=True, exclude={"asked_ends"}))
 
 
 def start(

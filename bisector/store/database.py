@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import re
 from collections.abc import Callable, Iterator
 from importlib import import_module
 from importlib.resources import files
@@ -127,7 +128,8 @@ def _outages() -> Iterator[None]:
         raise
     except (exc.DBAPIError, exc.TimeoutError) as error:
         cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
-        raise MachineError(f"The database failed: {cause}") from error
+        remedy = ". Check that its disk has room" if re.search(r"disk is full|disk I/O|No space left", cause) else ""
+        raise MachineError(f"The database failed: {cause}{remedy}") from error
 
 
 def insert_new(session: Session, row: SQLModel) -> bool:

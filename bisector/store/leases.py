@@ -21,9 +21,10 @@ from bisector.states import BisectionState, TrialState
 from bisector.store import advance, results, reuse
 from bisector.store.database import Database, announce, now
 from bisector.store.tables import BisectionRow, ObservationRow, TrialRow
-from bisector.trial import Answer, Failure, Observation, Recipe, Setup, Trial
+from bisector.trial import Answer, Failure, Lookup, Observation, Recipe, Setup, Trial
 
 _MOST_LOST_LEASES = 3
+_MOST_STARTS = 4
 # A release has only a few runs with borrowed builds before one in its own environment.
 _MOST_SCANNED = 12
 # How long a trial is held for the node that has its environment.
@@ -127,9 +128,8 @@ def _claim(session: Session, db: Database, node: Node, trial_id: int, row: Bisec
 def _earlier_recipe(session: Session, trial: TrialRow) -> Recipe | None:
     """So that every node runs a release in the same pins."""
     query = select(ObservationRow.summary).join(TrialRow).order_by(col(TrialRow.id))
-    summaries = session.exec(
-        query.where(TrialRow.bisection_id == trial.bisection_id, TrialRow.release == trial.release).limit(_MOST_SCANNED)
-    )
+    same = TrialRow.bisection_id == trial.bisection_id, TrialRow.release == trial.release
+    summaries = session.exec(query.where(*same, TrialRow.state == TrialState.DONE).limit(_MOST_SCANNED))
     runs = (codec.decode(Observation, summary) for summary in summaries)
     run = next((run for run in runs if not run.loans and run.status != "declined"), None)
     return run.recipe if run and not run.trial.recipe else None
@@ -193,6 +193,25 @@ def give_back(db: Database, lease: Lease, outage: str | None = None, *, final: b
             return advance.fail(session, row, outage)
         trial.not_before = now(session) + min(60, 2 ** (trial.outages - 1)) if outage else 0
         _requeue(session, row, trial, f"will try again: {outage}" if outage else "")
+
+
+def start_over(db: Database, lease: Lease, cause: str) -> None:
+    """Set aside all that was run, since later runs could not be compared with it. `git:` ends keep their commits."""
+    with db.transaction() as session:
+        if not (taken := _take(session, lease)):
+            return
+        row, _ = taken
+        own = col(TrialRow.bisection_id) == row.id
+        setups = select(TrialRow.request).where(own, TrialRow.kind == "lookup", col(TrialRow.finished).is_not(None))
+        starts = sum(codec.decode(Lookup, request).kind == "setup" for request in session.exec(setups))
+        session.exec(update(TrialRow).where(own).values(state=TrialState.CANCELLED))
+        row.setup = row.reuse_key = row.hardware = row.verdict = row.outcome = row.explanation = None
+        row.state, row.survey, row.package = BisectionState.RUNNING, "{}", advance.spec_of(row).package
+        if starts >= _MOST_STARTS:
+            problem = f"{cause}, after the bisection had started over {starts - 1} times for such changes."
+            return advance.refuse(session, row, f"{problem} Give --data a copy that nothing writes to.")
+        advance.add_notices(row, [f"{cause}, so the bisection started over without its earlier runs."])
+        advance.advance_locked(session, row)
 
 
 def _requeue(session: Session, row: BisectionRow, trial: TrialRow, activity: str) -> None:

@@ -12,10 +12,8 @@ from bisector.states import TrialState
 from bisector.store import advance
 from bisector.store.database import now
 from bisector.store.tables import BisectionRow, ObservationRow, TrialRow
-from bisector.trial import LIMITS, Answer, Lookup, Observation, Setup, Trial
+from bisector.trial import LIMITS, PORT_IN_USE, Answer, Lookup, Observation, Setup, Trial
 
-# Raise this when a change to the probe, the runner or the parsers changes what a trial gives.
-_GENERATION = 5
 _DECIDE_A_RESULT = {
     "package",
     "requirements",
@@ -48,14 +46,14 @@ def _key(row: BisectionRow, spec: Spec, setup: Setup, hardware: str, settings: S
     # The trials of a git: end have no recipe to say how it was installed.
     options |= {"build": True} if spec.build and spec.has_git_end else {}
     where = hardware, replace(setup, notes=()), settings.index_url
-    return codec.digest(_GENERATION, row.repro_digest, options, day, where)
+    return codec.digest(row.repro_digest, options, day, where)
 
 
 def is_reusable(spec: Spec, summary: Observation | Answer) -> bool:
     """Bad luck is not a fact: a failure to build, a limit or a failure that the network may have caused."""
     if isinstance(summary, Answer):
         return summary.difference is not None or summary.requirements is not None
-    unlucky = summary.failure is not None and (spec.network or summary.failure.kind in LIMITS)
+    unlucky = summary.failure is not None and (spec.network or summary.failure.kind in (*LIMITS, PORT_IN_USE))
     return summary.status != "unbuildable" and bool(summary.sandbox) and not unlucky
 
 

@@ -80,6 +80,8 @@ class Capture:
         self.memory = 0
         self.used_gpu = False
         self.drew = False
+        # The paths under /dev/shm that the probe saw opened for writing.
+        self.shared_memory_files: set[str] = set()
         # Until a series had its second point: a setting that is printed at the start is no curve.
         self.lead_seconds = 0.0
         self._started = time.monotonic()
@@ -230,6 +232,8 @@ class Capture:
                     self._reached[path][int(line)] += 1
             case ["started" | "finished" as stage]:
                 self.finished = stage == "finished"
+            case ["shm", path] if len(self.shared_memory_files) < _MOST_CALLS:
+                self.shared_memory_files.add(path)
             case ["drew"]:
                 self.drew = True
             case ["gpu"]:

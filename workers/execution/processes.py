@@ -12,7 +12,8 @@ from typing import Literal
 from bisector.errors import MachineError
 from bisector.settings import SandboxLevel
 from bisector.trial import Failure
-from workers.execution import sandbox, supervisor, usage
+from workers.execution import disk, sandbox, shared_memory, supervisor, usage
+from workers.execution.shared_memory import HostSharedMemory
 from workers.execution.task import Task
 
 # Gets each chunk of output, and whether it came from standard error.
@@ -23,6 +24,10 @@ _TICK_SECONDS = 0.05
 _MEMORY_SECONDS = 0.25
 _DISK_SECONDS = 1.0
 _TELLING_SECONDS = 1.0
+_DEFAULT_SCRATCH_GB = 50
+_ALWAYS_ALLOWED_BYTES = 2 * 10**9
+# Enough for the error under a long traceback, or above pytest's summary.
+_LAST_BYTES = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -53,11 +58,13 @@ class Exit:
 class _Meter:
     """Holds a running command against its limits, measuring each no more often than it is worth."""
 
-    def __init__(self, limits: Limits, task: Task, scratch: Path | None = None, in_memory: Sequence[str] = ()) -> None:
-        self._limits, self._task, self._scratch, self._in_memory = limits, task, scratch, in_memory
+    def __init__(self, limits: Limits, task: Task, scratch: Path | None = None, shm: HostSharedMemory | None = None):
+        """A confined command has a `scratch` folder and, without `shm`, in-memory folders of its own."""
+        self._limits, self._task, self._scratch, self._shm = limits, task, scratch, shm
         self._started = time.monotonic()
         self._memory_due, self._disk_due = _MEMORY_SECONDS, _DISK_SECONDS
         self.peak = 0
+        self.least_free = float("inf")
         self._thread_seconds: dict[int, float] = {}
 
     @property
@@ -71,23 +78,36 @@ class _Meter:
         return time.monotonic() - self._started
 
     def exceeded(self, pid: int) -> Ending | None:
-        limits, now = self._limits, self.seconds
-        if now > limits.seconds:
+        if self.seconds > self._limits.seconds:
             return "time-out"
-        if now > self._memory_due:
-            self._memory_due = now + _MEMORY_SECONDS
-            tree = usage.descendants(pid)
-            self._thread_seconds |= usage.thread_seconds(tree)
-            held = usage.memory(tree, self._in_memory, exact_above=0 if limits.measure_memory else limits.memory)
-            self.peak = max(self.peak, held)
-            if self.peak > limits.memory:
-                return "memory cap"
-        if self._scratch and now > self._disk_due:
-            if usage.disk(self._scratch) > self._task.scratch_bytes:
+        if self.seconds > self._memory_due and self._peak_memory(pid) > self._limits.memory:
+            return "memory cap"
+        if self._scratch:
+            self.least_free = min(self.least_free, disk.check_room(self._scratch))
+            if self.seconds > self._disk_due and self._is_over_disk_cap(self._scratch):
                 return "disk cap"
-            # A folder of very many files is measured less often, so that measuring takes at most 2% of the time.
-            self._disk_due = now + max(_DISK_SECONDS, 50 * (self.seconds - now))
         return None
+
+    def _peak_memory(self, pid: int) -> int:
+        self._memory_due = self.seconds + _MEMORY_SECONDS
+        tree = usage.descendants(pid)
+        self._thread_seconds |= usage.thread_seconds(tree)
+        if self._shm:
+            self._shm.look_at(tree)
+        folders = sandbox.MEMORY_FOLDERS if self._scratch and not self._shm else ()
+        exact_above = 0 if self._limits.measure_memory else self._limits.memory
+        self.peak = max(self.peak, usage.memory(tree, folders, self._shm.files() if self._shm else (), exact_above))
+        return self.peak
+
+    def _is_over_disk_cap(self, scratch: Path) -> bool:
+        began, chosen = self.seconds, self._task.scratch_gb
+        written = usage.disk(scratch)
+        # A folder of very many files is measured less often, so that measuring takes at most 2% of the time.
+        self._disk_due = began + max(_DISK_SECONDS, 50 * (self.seconds - began))
+        # Free space varies from trial to trial, so reaching half of it says nothing about a release.
+        if chosen is None and written > max(_ALWAYS_ALLOWED_BYTES, disk.free_bytes(scratch)):
+            raise disk.DiskFullError(scratch, f"A trial's {written / 1e9:.1f} GB of files leave too little space")
+        return written > (chosen or _DEFAULT_SCRATCH_GB) * 1e9
 
 
 def _run(
@@ -171,26 +191,36 @@ def run_confined(
     listen: Listener,
     limits: Limits,
     enough: Callable[[], bool] = bool,
+    shm: HostSharedMemory | None = None,
 ) -> Exit:
-    """`enough` is asked often whether to end the command."""
-    first_error = bytearray()
+    """`enough` is asked often whether to end the command. `shm` is for a caller who learns of files that it made."""
+    first_error, last_output = bytearray(), bytearray()
 
     def keep(chunk: bytes, stderr: bool) -> None:
         if stderr and not first_error:
             first_error.extend(chunk[:500])
+        last_output[:] = (last_output + chunk)[-_LAST_BYTES:]
         listen(chunk, stderr)
 
+    shm = None if level == "bubblewrap" else shm or HostSharedMemory()
+    meter = _Meter(limits, task, jail.folder, shm)
     reading, writing = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     try:
         wrapped = sandbox.wrap(command, jail, level, writing)
         status_fd = writing if level == "bubblewrap" else None
-        meter = _Meter(limits, task, jail.folder, sandbox.MEMORY_FOLDERS if level == "bubblewrap" else ())
         result = _run(wrapped, jail.variables_under(level), jail.folder / "work", task, keep, meter, enough, status_fd)
         os.write(writing, b"\n")
         status = os.read(reading, 4096)
+        # Also if it passed: it may have caught the error, and gone on without a file.
+        disk.check_room(jail.folder)
+        disk.check_failure(jail.folder, last_output.decode(errors="replace"), meter.least_free)
+        if shm and result.code and shared_memory.FOLDER.is_dir():
+            disk.check_failure(shared_memory.FOLDER, last_output.decode(errors="replace"))
     finally:
         os.close(reading)
         os.close(writing)
+        if shm:
+            shm.remove()
     # bubblewrap's own failure exits 1 like a failing script; only its status report tells them apart.
     if level == "bubblewrap":
         broken = b"exit-code" not in status and result.ended_by is None

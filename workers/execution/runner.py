@@ -4,7 +4,6 @@ import contextlib
 import fcntl
 import math
 import os
-import shutil
 import signal
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,7 +13,6 @@ from pathlib import Path
 import psutil
 
 from bisector import codec
-from bisector.errors import MachineError
 from bisector.job import Result
 from bisector.metrics.names import is_cost
 from bisector.repro.bundle import Repro
@@ -23,12 +21,13 @@ from bisector.repro.habits import Habits
 from bisector.settings import SandboxLevel, Settings
 from bisector.spec import Spec
 from bisector.trial import Behaviour, Failure, Observation, Trial
-from workers.execution import sandbox
+from workers.execution import disk, sandbox
 from workers.execution.capture import Capture
 from workers.execution.devices import Card, with_cards
 from workers.execution.layout import Layouts, write_files
 from workers.execution.processes import Exit, Limits, run_confined
 from workers.execution.scratch import scratch
+from workers.execution.shared_memory import HostSharedMemory
 from workers.execution.task import Task
 from workers.execution.venv import PROBE, Venv
 from workers.execution.written_seeds import moved_seeds
@@ -91,7 +90,10 @@ def run_trial(
         if level == "bubblewrap":
             # A Unix socket's path must be short, and DataLoader workers make theirs here.
             jail = replace(jail, variables={**jail.variables, "TMPDIR": "/tmp"})
+        else:
+            jail = replace(jail, variables={**jail.variables, "BISECTOR_PROBE_SHM": "1"})
         capture = Capture(repro, folder, spec, hands_a_seed=bool(written.values))
+        shm = None if level == "bubblewrap" else HostSharedMemory(capture.shared_memory_files)
         os.mkfifo(folder / "events")
         with open(os.open(folder / "events", os.O_RDWR | os.O_NONBLOCK), "rb", buffering=0) as events:
             with contextlib.suppress(OSError):
@@ -108,13 +110,13 @@ def run_trial(
                 curve = capture.curves.named().get(trial.guide.metric) if trial.guide else None
                 return trial.guide.followed_by(tuple(curve.sketch)) if trial.guide and curve else None
 
-            ended = run_confined(repro.command, jail, level, task, listen, limits, lambda: bool(followed()))
+            ended = run_confined(repro.command, jail, level, task, listen, limits, lambda: bool(followed()), shm)
             side, task.detail = followed(), ""
-        if resources.downloads and ended.code == 0:
+        if resources.downloads:
             _keep_downloads(folder / "work", repro, resources.downloads)
         figures = capture.finish()
-        if capture.failure and "No space left" in capture.failure.message and shutil.disk_usage(folder).free < 10**8:
-            raise MachineError(f"The disk of {settings.home} is full. Free space, or run `bisector cache prune`.")
+        if capture.failure:
+            disk.check_failure(folder, capture.failure.message)
 
     outcome = _outcome(trial, ended, capture, limits, side, bool(resources.cards))
     observation = replace(

@@ -19,10 +19,14 @@ class DeclinedError(Exception):
     """The work would download more than it was allowed."""
 
 
+class InputsChangedError(Exception):
+    """Something that decides a run's result is not as it was for the bisection's earlier runs."""
+
+
 class Task:
-    def __init__(self, scratch_bytes: float = float("inf")) -> None:
-        """`scratch_bytes` is the disk that each confined command of the work may fill."""
-        self.scratch_bytes = scratch_bytes
+    def __init__(self, scratch_gb: float | None = None) -> None:
+        """`scratch_gb` is the disk that each confined command of the work may fill, if the user has chosen that."""
+        self.scratch_gb = scratch_gb
         self.stop = threading.Event()
         self.activity = "starting"
         # It changes too often to be passed on at once.

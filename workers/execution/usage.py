@@ -4,10 +4,14 @@ import contextlib
 import os
 import re
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import psutil
+
+_NAMELESS = re.compile(r"(/memfd:|/dev/shm/).* \(deleted\)")
+# In /proc/PID/smaps. A file's anonymous pages are those that the process has changed in a private copy.
+_MAPPING = re.compile(rb"(?ms)^\w+-\w+ \S+ \w+ (\w+):(\w+) (\d+).*?^Pss: +(\d+).*?^Anonymous: +(\d+)")
 
 
 def descendants(pid: int) -> list[psutil.Process]:
@@ -26,13 +30,22 @@ def thread_seconds(tree: Sequence[psutil.Process]) -> dict[int, float]:
     return seconds
 
 
-def memory(tree: Sequence[psutil.Process], folders: Sequence[str], exact_above: float) -> int:
-    """Of these processes and of their in-memory `folders`; 0 if that is surely no more than `exact_above`.
+def memory(
+    tree: Sequence[psutil.Process], folders: Sequence[str], files: Iterable[os.stat_result], exact_above: float
+) -> int:
+    """Of these processes and of their files that are held in memory; 0 if surely no more than `exact_above`.
 
-    RSS is cheap but counts shared pages once a fork, so PSS has the last word.
+    `folders` are in-memory file systems of their own, and `files` are theirs on others. RSS is cheap but counts shared
+    pages once a fork, so PSS has the last word.
     """
-    in_files = sum(_held_in(folder, tree[0].pid) for folder in folders) if tree else 0
-    resident = proportional = shared = 0
+    by_device = dict(filter(None, (_held_in(folder, tree[0].pid) for folder in folders if tree)))
+    by_file = {
+        (status.st_dev, status.st_ino): status.st_blocks * 512
+        for status in (*files, *_open_in_memory(tree))
+        if status.st_dev not in by_device
+    }
+    in_files = sum(by_device.values()) + sum(by_file.values())
+    resident = proportional = 0
     for process in tree:
         with contextlib.suppress(psutil.Error):
             resident += process.memory_info().rss
@@ -40,27 +53,40 @@ def memory(tree: Sequence[psutil.Process], folders: Sequence[str], exact_above: 
         return 0
     for process in tree:
         with contextlib.suppress(psutil.Error, OSError):
-            proportional += process.memory_full_info().pss
-            shared += _mapped_shared(process.pid) if in_files else 0
-    # A file that is mapped, as a DataLoader's batches are, is in both sums.
-    return proportional + max(0, in_files - shared)
+            proportional += _pss_without(process, by_device, by_file) if in_files else process.memory_full_info().pss
+    return proportional + in_files
 
 
-def _held_in(folder: str, pid: int) -> int:
-    """Bytes in the file system that the process has mounted there."""
+def _held_in(folder: str, pid: int) -> tuple[int, int] | None:
+    """(device, bytes) of the file system that the process has mounted there."""
     with contextlib.suppress(OSError), contextlib.ExitStack() as opened:
         descriptor = os.open(f"/proc/{pid}/root{folder}", os.O_PATH)
         opened.callback(os.close, descriptor)
         # While the sandbox is being set up, the process still sees the host's.
-        if os.fstat(descriptor).st_dev != os.stat(folder).st_dev:
+        if (device := os.fstat(descriptor).st_dev) != os.stat(folder).st_dev:
             space = os.fstatvfs(descriptor)
-            return (space.f_blocks - space.f_bfree) * space.f_frsize
-    return 0
+            return device, (space.f_blocks - space.f_bfree) * space.f_frsize
+    return None
 
 
-def _mapped_shared(pid: int) -> int:
-    found = re.search(r"Pss_Shmem:\s*(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text())
-    return int(found[1]) * 1024 if found else 0
+def _open_in_memory(tree: Sequence[psutil.Process]) -> Iterator[os.stat_result]:
+    """In-memory files with no name, which only a descriptor keeps."""
+    for process in tree:
+        with contextlib.suppress(OSError):
+            for link in Path(f"/proc/{process.pid}/fd").iterdir():
+                with contextlib.suppress(OSError):
+                    if _NAMELESS.fullmatch(os.readlink(link)):
+                        yield link.stat()
+
+
+def _pss_without(process: psutil.Process, devices: Container[int], files: Container[tuple[int, int]]) -> int:
+    """A file that is mapped, as a DataLoader's batches are, would otherwise count twice."""
+    total = 0
+    for major, minor, inode, pss, private in _MAPPING.findall(Path(f"/proc/{process.pid}/smaps").read_bytes()):
+        device = os.makedev(int(major, 16), int(minor, 16))
+        is_counted = device in devices or (device, int(inode)) in files
+        total += min(int(pss), int(private)) if is_counted else int(pss)
+    return total * 1024
 
 
 def disk(folder: Path) -> int:

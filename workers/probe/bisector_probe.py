@@ -396,5 +396,7 @@ def start() -> None:
         _quietly(_printing.watch, stream)
     sys.excepthook = _on_uncaught
     atexit.register(_quietly, _on_exit)
+    if os.environ.get("BISECTOR_PROBE_SHM") and hasattr(sys, "addaudithook"):
+        sys.addaudithook(__import__("bisector_shm").watcher(_send))
     if os.environ.get("BISECTOR_PROBE_TRACE"):
         _trace()
