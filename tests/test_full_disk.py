@@ -1,8 +1,9 @@
 """A full disk is the machine's fault. Each test's home is a small file system of its own."""
 
 import json
+import shlex
 import subprocess
-from pathlib import Path
+from subprocess import PIPE
 
 import pytest
 
@@ -17,37 +18,41 @@ INDENTED_SAVE = "".join(f"    {line}\n" for line in SAVE.splitlines())
 
 
 class SmallDisk:
-    def __init__(self, folder, index):
-        self.folder, self.home, self.index = folder, folder / "home", index
-        self.home.mkdir()
-        mount = f"mount -t tmpfs -o size=16m none {self.home} && touch {folder}/mounted && exec sleep 600"
-        self.holder = subprocess.Popen(["unshare", "-rm", "sh", "-c", mount])
-        until((folder / "mounted").exists)
-        self._inside = ["nsenter", "-t", str(self.holder.pid), "-U", "-m", "--preserve-credentials"]
+    """A shell that sees a file system of 100 MB at `home`."""
 
-    def resize(self, size):
-        subprocess.run(
-            [*self._inside, "mount", "-t", "tmpfs", "-o", f"remount,size={size}", "none", self.home], check=True
-        )
+    def __init__(self, folder, shell):
+        self.folder, self.home, self._shell = folder, folder / "home", shell
+
+    def _do(self, line):
+        print(f"{line}\necho $?", file=self._shell.stdin, flush=True)
+        return int(self._shell.stdout.readline())
+
+    def fill(self, megabytes):
+        self._do(f"head -c {megabytes}M /dev/zero >home/filler 2>/dev/null")
 
     def start(self, repro):
         (self.folder / "repro.py").write_text(repro)
-        command = [*self._inside, *COMMAND, "run", self.folder / "repro.py", *QUESTION, "--json"]
-        environment = variables(home=self.home, index_url=self.index.simple)
-        return subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+        (self.folder / "err").write_text("")
+        self._do(f"{shlex.join(map(str, [*COMMAND, 'run', 'repro.py', *QUESTION]))} --json </dev/null >out 2>err &")
+
+    def said(self):
+        return (self.folder / "err").read_text()
+
+    def wait(self):
+        return self._do("wait $!"), json.loads((self.folder / "out").read_text() or "{}")
 
     def run(self, repro):
-        process = self.start(repro)
-        out, err = process.communicate(timeout=120)
-        return process.returncode, json.loads(out or "{}"), err
+        self.start(repro)
+        return self.wait()
 
 
 @pytest.fixture
 def small(tmp_path, index):
-    small = SmallDisk(tmp_path, index)
-    yield small
-    small.holder.kill()
-    small.holder.wait()
+    (home := tmp_path / "home").mkdir()
+    mount = ["bwrap", "--dev-bind", "/", "/", "--size", str(100 * 2**20), "--tmpfs", home, "sh"]
+    environment = variables(home=home, index_url=index.simple)
+    with subprocess.Popen(mount, cwd=tmp_path, env=environment, stdin=PIPE, stdout=PIPE, text=True) as shell:
+        yield SmallDisk(tmp_path, shell)
 
 
 @pytest.mark.parametrize(
@@ -61,23 +66,20 @@ def small(tmp_path, index):
     ids=["plain", "in other words", "caught", "cleaned up"],
 )
 def test_a_trial_that_fills_the_disk_is_not_held_against_its_release(small, saving):
-    code, _, err = small.run(saving + CRASH)
-    assert code == 3 and f"No space left on the disk at {small.home}" in err
-    small.resize("100m")
-    code, result, _ = small.run(saving + CRASH)
+    small.fill(85)
+    assert small.run(saving + CRASH)[0] == 3 and f"No space left on the disk at {small.home}" in small.said()
+    small.fill(0)
+    code, result = small.run(saving + CRASH)
     assert (code, result["first"], result["reused"]) == (0, "1.2.1", 0)
 
 
 def test_a_database_that_cannot_be_written_ends_the_command_and_it_resumes(small):
     repro = "import time\ntime.sleep(0.5)\n" + CRASH
-    process = small.start(repro)
-    next(line for line in process.stderr if line.startswith("1.2.0: ") or "Comparing" in line)
-    filler = Path(f"/proc/{small.holder.pid}/root{small.home}/filler")
-    with pytest.raises(OSError, match="No space"):
-        filler.write_bytes(bytes(17 * 2**20))
-    _, err = process.communicate(timeout=120)
-    assert process.returncode == 3 and "disk" in err and "Traceback" not in err
-    filler.unlink()
+    small.start(repro)
+    until(lambda: "Bisection " in small.said())
+    small.fill(100)
+    assert small.wait()[0] == 3 and "disk" in small.said() and "Traceback" not in small.said()
+    small.fill(0)
     assert small.run(repro)[1]["first"] == "1.2.1"
 
 
