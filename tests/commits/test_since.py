@@ -1,0 +1,32 @@
+"""Whether a regression is fixed already."""
+
+import shlex
+
+import pytest
+
+from tests.rig.bisecting import commit_only, repro, simple
+
+
+@pytest.mark.parametrize("is_released", [False, True])
+def test_a_regression_that_is_fixed_already_comes_with_the_command_that_finds_the_fix(
+    machine, history, tmp_path, is_released
+):
+    lib = history(f"mended{int(is_released)}")
+    simple(lib)
+    fix = lib.change("Mend the rate")
+    if is_released:
+        lib.release("3.0")
+    since = commit_only(machine, lib).since
+    assert (since.status, since.at) == ("fixed", "3.0" if is_released else f"git:{fix[:10]}")
+    if not is_released:
+        (tmp_path / "repro.py").write_text(repro(lib))
+        assert fix[:10] in machine.cli(*shlex.split(since.command)[1:], "--no-explain").stdout.splitlines()[-1]
+
+
+def test_a_heavy_latest_release_is_not_fetched(machine, history, monkeypatch):
+    monkeypatch.setattr("workers.commits.downloads.MOST_MB", 0)
+    lib = history("heavy")
+    simple(lib)
+    lib.release("3.0")
+    since = commit_only(machine, lib, commit_runs=0).since
+    assert since.status == "unknown" and "would download" in since.message
