@@ -1,8 +1,9 @@
 FROM mambaorg/micromamba:2 AS micromamba
 
 FROM python:3.12-slim-bookworm
+# Old environments hold packages that have no wheel, and torch.compile needs a C++ compiler.
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends bubblewrap git libgomp1 \
+    && apt-get install -y --no-install-recommends bubblewrap build-essential git libgomp1 \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --create-home --uid 10001 bisector \
     && install -d -o bisector -m 700 /data

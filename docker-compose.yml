@@ -14,6 +14,8 @@ x-addresses: &addresses
   BISECTOR_DATABASE_URL: postgresql://bisector:${POSTGRES_PASSWORD:?set it in .env}@postgres/bisector
   BISECTOR_BROKER_URL: redis://:${REDIS_PASSWORD:?set it in .env}@redis:6379/0
   BISECTOR_INDEX_URL: ${BISECTOR_INDEX_URL:-}
+  BISECTOR_TORCH_INDEX_URL: ${BISECTOR_TORCH_INDEX_URL:-}
+  BISECTOR_GIT_HOST_URL: ${BISECTOR_GIT_HOST_URL:-}
 
 x-worker: &worker
   <<: *bisector
@@ -33,6 +35,8 @@ services:
       <<: *addresses
       BISECTOR_TOKEN: ${BISECTOR_TOKEN:?set it in .env}
       BISECTOR_PUBLIC_URL: ${BISECTOR_PUBLIC_URL:-}
+      BISECTOR_GITHUB_API_URL: ${BISECTOR_GITHUB_API_URL:-}
+      BISECTOR_GITHUB_TOKEN: ${BISECTOR_GITHUB_TOKEN:-}
       BISECTOR_GITHUB_SECRET: ${BISECTOR_GITHUB_SECRET:-}
       BISECTOR_DESTINATIONS: ${BISECTOR_DESTINATIONS:-}
     healthcheck:

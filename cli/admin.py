@@ -1,5 +1,6 @@
 """Commands for whoever runs the machine: serve, worker, token, cache and doctor."""
 
+import sys
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Exit, Option, Typer
@@ -122,3 +123,5 @@ def prune_cache(
     before = disk.usage(settings)
     count = eviction.prune(settings, Task(), int(keep * 1e9))
     print(f"Removed {count} environments and freed {(before - disk.usage(settings)) / 1e9:.1f} GB.")
+    if warning := disk.unknown_layout(settings):
+        print(warning, file=sys.stderr)

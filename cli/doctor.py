@@ -13,7 +13,7 @@ from bisector.settings import Settings, load_settings
 from bisector.store import nodes
 from bisector.store.database import Database
 from workers import self_test
-from workers.environments import interpreters
+from workers.environments import cache, interpreters
 from workers.environments.uv import uv
 from workers.execution import devices, sandbox
 from workers.execution.task import Task
@@ -89,6 +89,12 @@ def _broker(settings: Settings) -> Finding:
     return "ok", "Redis answers"
 
 
+def _uv(settings: Settings) -> Finding:
+    version = uv(settings, Task(), "--version").strip()
+    warning = cache.unknown_layout(settings)
+    return ("warn", f"{version}. {warning}") if warning else ("ok", version)
+
+
 def _git(settings: Settings) -> Finding:
     if not shutil.which("git"):
         return "warn", "not installed, so no commit can be named; install git 2.31 or later"
@@ -108,7 +114,7 @@ def examine() -> bool:
     checks: dict[str, Callable[[Settings], Finding]] = {
         "disk": _disk,
         "sandbox": _sandbox,
-        "uv": lambda settings: ("ok", uv(settings, Task(), "--version").strip()),
+        "uv": _uv,
         "git": _git,
         "pythons": _pythons,
         "trial": _trial,

@@ -99,3 +99,14 @@ def test_wheels_stay_while_another_build_installs_and_go_with_the_next_pass(mach
         assert list(settings.home.glob("uv/archive-*/*/big-0.0.dist-info"))
     assert eviction.prune(settings, task, cache.usage(settings) - 1) == 0
     assert not list(settings.home.glob("uv/archive-*/*/big-0.0.dist-info"))
+
+
+@pytest.mark.parametrize("foreign", ["wheels-v99", "archive-v99"])
+def test_a_cache_in_an_unknown_layout_is_left_alone_and_named(machine, filled, foreign):
+    folder = machine.settings.folder("uv")
+    assert cache.unknown_layout(machine.settings) is None
+    (folder / foreign / "entry").mkdir(parents=True)
+    before = set(folder.rglob("*"))
+    pruned = machine.cli("cache", "prune", "--keep", "0")
+    assert not cache.entries(machine.settings) and set(folder.rglob("*")) == before
+    assert foreign in pruned.stderr

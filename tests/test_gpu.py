@@ -39,8 +39,8 @@ def index(own_index):
 
 @pytest.fixture
 def cards(tmp_path, monkeypatch, machine, index):
-    listing = "".join(f"{card.uuid}, {card.name}, {card.capability}, {card.driver}.1.2\n" for card in CARDS)
-    (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\ncat <<E\n{listing}GPU-x, T4, 7.5, 535.1.2\nE\n")
+    listing = "".join(f"{card.uuid}, {card.name}, {card.driver}.1.2, {card.capability}\n" for card in CARDS)
+    (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\ncat <<E\n{listing}GPU-x, T4, 535.1.2, 7.5\nE\n")
     (tmp_path / "nvidia-smi").chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
@@ -73,6 +73,16 @@ def test_only_the_cards_that_the_user_allows_are_used(cards, monkeypatch, visibl
     assert [card.number for card in devices.find_cards()] == numbers
 
 
+def test_a_driver_that_does_not_know_the_capability_still_gets_a_build(machine, cards, tmp_path):
+    (tmp_path / "nvidia-smi").write_text("""#!/bin/sh
+case $1 in *compute_cap*) echo 'Field "compute_cap" is not a valid field to query.'; exit 2;; esac
+echo 'GPU-0, Tesla K80, 470.256.02'
+""")
+    repro = "import torch\ntorch.ones(device='cuda')\nassert torch.N < 3"
+    report = machine.bisect(repro, package="torch", good="2.0", bad="3.0", device="gpu")
+    assert (report.hardware, report.sides[0].pins) == ("Tesla K80, driver 470", ["torch==2.0+cu118"])
+
+
 def test_cards_are_numbered_among_those_that_the_trial_can_open(tmp_path, monkeypatch):
     monkeypatch.setattr(devices, "_DRIVER_CARDS", tmp_path)
     # Under WSL2 the driver names no device file, and one device leads to all cards.
@@ -96,7 +106,9 @@ def test_cards_are_held_exclusively(machine):
             assert first + second == CARDS
 
 
-@pytest.mark.parametrize(("capability", "driver", "newest", "oldest"), [(9.0, 580, 130, 118), (6.0, 470, 118, 101)])
+@pytest.mark.parametrize(
+    ("capability", "driver", "newest", "oldest"), [(9.0, 580, 132, 118), (7.0, 580, 129, 101), (6.0, 470, 118, 101)]
+)
 def test_builds_follow_the_card_and_the_driver(capability, driver, newest, oldest):
     builds = torch_builds.for_cards([Card("GPU-0", "any", capability, driver)])
     assert (builds[0], builds[-1]) == (f"cu{newest}", f"cu{oldest}")

@@ -2,10 +2,13 @@
 
 import os
 import stat
+import subprocess
+import sys
 from base64 import b64encode
 
 import pytest
 from pypi_simple import PYPI_SIMPLE_ENDPOINT
+from uv import find_uv_bin
 
 from bisector import mirror
 from bisector.errors import InputError, MachineError
@@ -54,6 +57,54 @@ def test_the_index_is_the_one_that_uv_or_pip_would_use(tmp_path, monkeypatch, va
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
     assert Settings().index_url == expected
+
+
+def default(name, table="index"):
+    return f'[[{table}]]\nurl = "HOST/{name}"\ndefault = true\n'
+
+
+USER = "user/uv/uv.toml"
+PROJECT = '[project]\nname = "member"\nversion = "1"\n'
+MEMBER = {"libs/member/pyproject.toml": PROJECT + default("member", "tool.uv.index")}
+
+
+def workspace(lines):
+    return {"pyproject.toml": f"[tool.uv.workspace]\n{lines}\n" + default("root", "tool.uv.index")}
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"uv.toml": default("index") + '[pip]\nindex-url = "HOST/pip"'}, "index"),
+        ({"uv.toml": 'index-url = "HOST/plain"\n[pip]\nindex-url = "HOST/pip"'}, "pip"),
+        ({"uv.toml": '[pip]\nindex-url = "HOST/pip"', USER: default("user")}, "user"),
+        ({"uv.toml": 'index-url = "HOST/plain"', USER: '[pip]\nindex-url = "HOST/user"'}, "user"),
+        ({"uv.toml": default("project"), USER: default("user")}, "project"),
+        ({"uv.toml": default("outer"), "libs/uv.toml": "", USER: default("user")}, "user"),
+        ({"uv.toml": "\ufeff" + default("marked")}, "marked"),
+        ({"pyproject.toml": PROJECT + default("root", "tool.uv.index"), "libs/uv.toml": default("inner")}, "root"),
+        (MEMBER | workspace('members = ["libs/*"]'), "root"),
+        (MEMBER | workspace('members = ["./libs/member/"]'), "root"),
+        (MEMBER | workspace('members = ["**/member"]'), "root"),
+        (MEMBER | workspace('members = ["libs/*"]') | {"libs/member/uv.toml": default("beside")}, "root"),
+        (MEMBER | workspace('members = ["l*r"]'), "member"),
+        (MEMBER | workspace('members = ["libs/*"]\nexclude = ["libs/member"]'), "member"),
+        (MEMBER | {"pyproject.toml": '[tool.uv.workspace]\nmembers = ["libs/*"]', USER: default("user")}, "user"),
+        ({"uv.toml": '[[index]]\nname = "chosen"\nurl = "HOST/chosen"', USER: default("user")}, "chosen"),
+    ],
+)
+def test_uv_itself_asks_the_same_index(tmp_path, monkeypatch, files, expected):
+    (here := tmp_path / "libs/member").mkdir(parents=True)
+    monkeypatch.chdir(here)
+    if expected == "chosen":
+        monkeypatch.setenv("UV_DEFAULT_INDEX", "chosen")
+    with Loopback() as host:
+        host.answer = lambda request: (404, {}, b"")
+        write(tmp_path, {name: text.replace("HOST", host.url) for name, text in files.items()})
+        command = [find_uv_bin(), "pip", "compile", "-", "--no-cache", "--python", sys.executable]
+        subprocess.run(command, input=b"toy", capture_output=True, check=False)
+    assert [request.path for request in host.requests] == [f"/{expected}/toy/"]
+    assert mirror.index_url() == f"{host.url}/{expected}"
 
 
 def test_a_broken_configuration_is_named_without_its_content(tmp_path):

@@ -1,8 +1,10 @@
 import subprocess
 import zipfile
 
+import yaml
 from uv import find_uv_bin
 
+from bisector.settings import Settings
 from tests.rig.fleet import ROOT
 
 
@@ -26,3 +28,11 @@ def test_the_users_own_modules_are_never_imported(machine, tmp_path):
             (folder / name).write_text("raise SystemExit('theirs')")
     done = machine.cli("list", env={"PYTHONPATH": f"{tmp_path / 'elsewhere'}:{ROOT}"})
     assert done.stdout.startswith("No bisections yet"), done.stderr
+
+
+def test_compose_passes_every_address_to_every_container_of_bisector():
+    services = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
+    addresses = {f"BISECTOR_{name.upper()}" for name in Settings.model_fields if name.endswith("_url")}
+    assert addresses <= services["api"]["environment"].keys()
+    for worker in ("worker", "gpu-worker"):
+        assert addresses - services[worker]["environment"].keys() == {"BISECTOR_PUBLIC_URL", "BISECTOR_GITHUB_API_URL"}

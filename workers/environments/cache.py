@@ -5,7 +5,6 @@ ledger keeps the size of each.
 """
 
 import contextlib
-import os
 import stat
 import time
 from collections.abc import Mapping
@@ -25,6 +24,10 @@ MARKER = "bisector.json"
 REPOSITORIES, BUILDS, DOWNLOADS = "repositories", "builds", "downloads"
 # What may grow unseen is measured again after this long.
 _TRUSTED_SECONDS = 600
+# The layout of uv's cache is uv's own affair. These are the folders of unpacked wheels, and of the pointers to
+# them, that eviction was tested with.
+_ARCHIVE = "archive-v0"
+_KNOWN_FOLDERS = {_ARCHIVE, "wheels-v7", "wheels-v8"}
 
 
 @dataclass(frozen=True)
@@ -100,6 +103,18 @@ def entries(settings: Settings) -> list[Entry]:
     return sorted(found, key=lambda entry: entry.used)
 
 
+def unknown_layout(settings: Settings) -> str | None:
+    """A warning, if another uv has used the cache. Its wheels are then neither counted nor removed."""
+    folder = settings.folder("uv")
+    found = {path.name for kind in ("archive", "wheels") for path in folder.glob(f"{kind}-*")}
+    if found <= _KNOWN_FOLDERS:
+        return None
+    return (
+        f"The wheels in {folder} are outside the disk budget, since their layout ({min(found - _KNOWN_FOLDERS)}) is "
+        "unknown. Delete that folder while nothing runs; environments keep working."
+    )
+
+
 def ledger(settings: Settings) -> Ledger:
     """Brought up to date by measuring only what is new or has been used. Any process may lose or rewrite it."""
     home, path, now = settings.folder(), settings.folder("recipes") / "sizes.json", time.time()
@@ -107,9 +122,9 @@ def ledger(settings: Settings) -> Ledger:
     with contextlib.suppress(OSError, ValueError):
         kept = codec.decode(Ledger, path.read_text())
     current = Ledger({}, {})
-    for archives in settings.folder("uv").glob("archive-*"):
-        for name in (f"uv/{archives.name}/{entry}" for entry in os.listdir(archives)):
-            current.wheels[name] = kept.wheels.get(name) or _measured(home / name)
+    for archive in () if unknown_layout(settings) else settings.folder("uv").glob(f"{_ARCHIVE}/*"):
+        name = str(archive.relative_to(home))
+        current.wheels[name] = kept.wheels.get(name) or _measured(archive)
     evictable = [entry for name in (REPOSITORIES, BUILDS, DOWNLOADS) for entry in settings.folder(name).iterdir()]
     for folder in (settings.folder("wheels"), settings.folder("bytecode"), *evictable):
         name = str(folder.relative_to(home))

@@ -29,6 +29,7 @@ SERVED += ("triton", "pytorch-triton", "xformers", "fbgemm-gpu")
 CUDA_PARTS = ("nvidia-", "cuda-")
 # CUDA version: the oldest and newest compute capability that PyTorch's builds for it have kernels for.
 _CUDA = {
+    (13, 2): (7.5, 12.9),
     (13, 0): (7.5, 12.9),
     (12, 9): (7.0, 12.9),
     (12, 8): (7.0, 12.9),
@@ -56,7 +57,7 @@ _DRIVER = {13: 580, 12: 525, 11: 450, 10: 440}
 class Hardware:
     """What decides which builds a node's cards can run. They are all of one model."""
 
-    capability: float
+    capability: float | None
     driver: int
 
 
@@ -93,7 +94,7 @@ def check_default_build(hardware: Hardware, versions: Mapping[str, str]) -> None
 def _obstacle(hardware: Hardware, cuda: tuple[int, int], torch: str | None = None) -> str | None:
     if hardware.driver < (needed := _DRIVER.get(cuda[0], 0)):
         return f"which needs driver {needed} or later; this machine has {hardware.driver}"
-    if cuda not in _CUDA:
+    if cuda not in _CUDA or hardware.capability is None:
         return None
     oldest, newest = _CUDA[cuda]
     if torch and cuda >= (12, 8) and Version(torch).release[:2] not in _WITH_VOLTA:

@@ -26,11 +26,14 @@ _DRIVER_CARDS = Path("/proc/driver/nvidia/gpus")
 
 @dataclass(frozen=True)
 class Card:
-    """`number` is its place in nvidia-smi's list, which is in the order of the PCI bus."""
+    """`number` is its place in nvidia-smi's list, which is in the order of the PCI bus.
+
+    Without a `capability`, only the operation that each build has to pass shows whether the card can run it.
+    """
 
     uuid: str
     name: str
-    capability: float
+    capability: float | None
     driver: int
     number: int = 0
 
@@ -49,17 +52,22 @@ def find_cards() -> list[Card]:
     program = shutil.which("nvidia-smi", path=os.pathsep.join([*os.get_exec_path(), _WSL_DRIVER]))
     if not program:
         return []
-    query = [program, "--query-gpu=uuid,name,compute_cap,driver_version", "--format=csv,noheader"]
-    listing = subprocess.run(query, capture_output=True, text=True, check=False).stdout
+    # Up to driver 470, nvidia-smi refuses a whole query that asks for compute_cap.
+    lines = _query(program, "uuid,name,driver_version,compute_cap") or _query(program, "uuid,name,driver_version")
     cards = [
-        Card(row[1], row[2], float(row[3]), int(row[4]), number)
-        for number, line in enumerate(re.findall(r"(?m)^GPU-.*", listing))
-        if (row := re.match(r"(\S+), (.+), ([\d.]+), (\d+)\.", line))
+        Card(row[1], row[2], float(row[4]) if row[4] else None, int(row[3]), number)
+        for number, line in enumerate(lines)
+        if (row := re.match(r"(\S+), (.+?), (\d+)\.[\d.]+(?:, ([\d.]+))?", line))
     ]
     if "CUDA_VISIBLE_DEVICES" in os.environ:
         cards = _named(cards, os.environ["CUDA_VISIBLE_DEVICES"])
     names = [card.name for card in cards]
     return [card for card in cards if card.name == max(names, key=names.count)]
+
+
+def _query(program: str, fields: str) -> list[str]:
+    query = [program, f"--query-gpu={fields}", "--format=csv,noheader"]
+    return re.findall(r"(?m)^GPU-.*", subprocess.run(query, capture_output=True, text=True, check=False).stdout)
 
 
 def _named(cards: Sequence[Card], visible: str) -> list[Card]:
