@@ -26,6 +26,9 @@ def changed_options(caller: Caller, row: BisectionRow | WatchRow, changes: dict[
     """None restores an option's default, and keeps a variable's value."""
     spec = codec.decode(Spec, row.spec)
     values = stored_options(spec) | ({"gpus": 0} if changes.get("device") == "cpu" else {}) | changes
+    for lock in ("good_lock", "bad_lock"):
+        if lock in changes and f"{lock}_includes" not in changes:
+            values.pop(f"{lock}_includes", None)
     variables = values.get("env") if "env" in changes else dict.fromkeys(spec.env)
     if isinstance(variables, dict):
         kept = {name: spec.env[name] for name, value in variables.items() if value is None and name in spec.env}

@@ -160,7 +160,7 @@ async def _read(request: Request, body: IO[bytes]) -> Submission:
         async with Request(request.scope, replay).form(max_files=4, max_part_size=MAX_FILE_BYTES) as form:
             for name, value in form.multi_items():
                 if isinstance(value, UploadFile) and name in ("good_lock", "bad_lock"):
-                    values[name] = decode(await value.read(), name) or None
+                    values[name] = decode(await value.read(), name, keep_crlf=True) or None
                 elif isinstance(value, UploadFile):
                     upload = (value.filename, await _content(value)) if value.filename else upload
                 elif name == "options":

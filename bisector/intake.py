@@ -48,7 +48,7 @@ def ask(
             "package": LOCKS,
             "good": GOOD_LOCK,
             "bad": BAD_LOCK,
-            "locks": read_ends(options.good_lock, options.bad_lock, notices),
+            **read_ends(options, notices),
             "requirements": needs.requirements(LOCKS, options, needs.unpinned(declared), imports.required, []),
             "dependencies": "locked",
             "imports": modules,

@@ -14,12 +14,15 @@ from bisector import defaults
 from bisector.commits import GIT, is_git_end
 from bisector.errors import InputError
 from bisector.locks.lock import Lock, Pin
+from bisector.locks.requirements import MAX_INCLUDED
 from bisector.repositories import ref_name, repository_name
 
 M = TypeVar("M", bound=BaseModel)
 
 # What stands for the package and the two releases in a question between two locks.
 LOCKS, GOOD_LOCK, BAD_LOCK = "locks", "good-lock", "bad-lock"
+# These hold users' files, and are in no report or form.
+LOCK_TEXTS = {"good_lock", "bad_lock", "good_lock_includes", "bad_lock_includes"}
 MAX_RELEASES = 1000
 MAX_RUNS = 5000
 
@@ -108,6 +111,7 @@ def _python(typed: str) -> str:
 Text = Annotated[str, Field(max_length=2000), AfterValidator(plain_text)]
 Pattern = Annotated[Text, AfterValidator(_pattern)]
 LockText = Annotated[str, Field(max_length=8 * 10**6), AfterValidator(plain_text)]
+Included = Annotated[dict[Text, LockText], Field(max_length=MAX_INCLUDED)]
 PackageName = Annotated[str, Field(max_length=200), AfterValidator(package_name)]
 VersionName = Annotated[str, Field(max_length=100), AfterValidator(version_name)]
 EndName = Annotated[str, Field(max_length=210), AfterValidator(end_name)]
@@ -131,6 +135,8 @@ class Options(BaseModel):
     build: bool = Field(False, description="Build each commit with the project's own back end")
     good_lock: LockText | None = Field(None, description="In place of `good`: a lock file or a list of packages")
     bad_lock: LockText | None = Field(None, description="In place of `bad`")
+    good_lock_includes: Included = Field({}, description="The files of its `-r` and `-c` lines, by path from the lock")
+    bad_lock_includes: Included = Field({}, description="The same for `bad_lock`")
     requirements: tuple[Annotated[Text, AfterValidator(requirement)], ...] = Field(
         (), alias="with", max_length=300, description="More requirements, such as `numpy<2`"
     )

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from bisector.commits import Source, Span
+from bisector.locks.safe.records import SafeLock
 from bisector.releases import Release
 
 Purpose = Literal["ends", "search", "confirm", "audit", "explain", "commit", "recheck"]
@@ -271,7 +272,9 @@ class Observation:
 class Lookup:
     """Work for a node that is not a run. It is a leased row like a trial, which keeps the planners free of I/O."""
 
-    kind: Literal["setup", "releases", "requirements", "diff", "ends", "commits", "blame", "latest", "main"]
+    kind: Literal[
+        "setup", "releases", "requirements", "diff", "ends", "commits", "blame", "latest", "main", "safe_lock"
+    ]
     package: str = ""
     old: Recipe | None = None
     new: Recipe | None = None
@@ -346,3 +349,4 @@ class Answer:
     # Why a lookup about commits gave nothing.
     problem: str = ""
     needs_build: bool = False
+    safe_lock: SafeLock | None = None

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from bisector.commits import CulpritCommit
+from bisector.locks.safe.records import SafeLockChanges
 
 Outcome = Literal["found", "range", "no_difference", "inconclusive", "error"]
 Effect = Literal["worse", "better", "changed"]
@@ -59,6 +60,7 @@ class Verdict:
     package: str | None = None
     mixture_runs: int = 0
     safe_lock: str | None = None
+    safe_lock_changes: SafeLockChanges | None = None
 
 
 @dataclass(frozen=True)

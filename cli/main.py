@@ -71,9 +71,7 @@ def show(
     if markdown or html:
         sys.stdout.write(backend.document(bisection_id, "md" if markdown else "html"))
     elif safe_lock:
-        if not (text := backend.report(bisection_id).bisection.safe_lock):
-            raise InputError(f"{bisection_id} has no safe lock; only a bisection between two locks can give one.")
-        sys.stdout.write(text)
+        terminal.print_safe_lock_file(backend.report(bisection_id).bisection)
     elif as_json:
         terminal.print_json(backend.report(bisection_id).bisection)
     else:

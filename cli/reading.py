@@ -5,11 +5,13 @@ import re
 import sys
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from bisector.errors import InputError
 from bisector.locks.reading import MAX_CHARACTERS
+from bisector.locks.requirements import included_files
 from bisector.repro import archive
 from bisector.repro import source as source_text
 from bisector.repro.bundle import MAX_TOTAL_BYTES
@@ -17,6 +19,8 @@ from bisector.repro.forms import Given
 from bisector.settings import load_settings
 from bisector.spec import Options, parse
 from cli import surroundings
+
+_LOCK_SUFFIX = re.compile(r"\.(txt|lock|toml|in|ya?ml)$")
 
 
 def read(typed: Mapping[str, Any], *, local: bool) -> tuple[Given, Options]:
@@ -41,7 +45,8 @@ def read(typed: Mapping[str, Any], *, local: bool) -> tuple[Given, Options]:
         values["command"] = f"{test}::{node}"
     for role in ("good", "bad"):
         if (lock := _lock(values.get(role))) is not None:
-            values |= {role: None, f"{role}_lock": lock}
+            includes = included_files(lock, partial(_included, Path(values[role]).expanduser().parent))
+            values |= {role: None, f"{role}_lock": lock, f"{role}_lock_includes": includes}
     options = parse(Options, values)
     try:
         return replace(_given(source, options), blocks=tuple(typed["block"] or ())), options
@@ -54,14 +59,26 @@ def _lock(typed: str | None) -> str | None:
     if typed is None or typed.startswith("git:") or re.fullmatch(r"=*v?\d[\d.]*", typed.strip()):
         return None
     path = Path(typed).expanduser()
-    if not os.path.exists(path) and not re.search(r"/|\.(txt|lock|toml|in)$", typed):
+    if not os.path.exists(path) and "/" not in typed and not _LOCK_SUFFIX.search(typed):
         return None
     try:
-        with path.open("rb") as file:
-            return source_text.decode(file.read(2 * MAX_CHARACTERS + 2), typed)
+        return _lock_text(path, typed)
     except OSError as error:
-        hint = "" if re.search(r"\.(txt|lock|toml|in)$", typed) else f" If it is a branch, write git:{typed}"
+        hint = "" if _LOCK_SUFFIX.search(typed) else f" If it is a branch, write git:{typed}"
         raise InputError(f"Cannot read the lock {typed}: {error.strerror}.{hint}") from None
+
+
+def _included(folder: Path, path: str) -> str | None:
+    try:
+        return _lock_text(folder / path, path) if os.path.isfile(folder / path) else None
+    except OSError as error:
+        raise InputError(f"Cannot read {folder / path}, which a lock includes: {error.strerror}.") from None
+
+
+def _lock_text(path: Path, name: str) -> str:
+    # The safe lock is this text with a few versions changed, so its line ends stay.
+    with path.open("rb") as file:
+        return source_text.decode(file.read(2 * MAX_CHARACTERS + 2), name, keep_crlf=True)
 
 
 def _repository(typed: str) -> str:

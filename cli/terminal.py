@@ -10,7 +10,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from bisector.errors import InputError
 from bisector.metrics.curves import thinned
+from bisector.report import safe_lock_words
 from bisector.report.formatting import SIGNS, clean, duration, other_findings, readable_log, release_rows, status_words
 from bisector.report.schemas import Bisection, ReleaseSummary, Report, TrialSummary
 
@@ -74,6 +76,32 @@ def _print_curves(report: Report) -> None:
         print_table([clean(report.curve_metric or ""), "", ""], rows)
 
 
+def _print_diff(diff: str) -> None:
+    out = console()
+    for line in clean(diff).splitlines():
+        out.print(line, style={"+": "green", "-": "red", "@": "cyan"}.get(line[:1], ""), soft_wrap=True)
+
+
+def _print_safe_lock(head: Bisection) -> None:
+    command = f"bisector show {head.id} --safe-lock"
+    if not (warning := safe_lock_words.warning(head)):
+        print(f"\nThe safe lock: {command} > {safe_lock_words.file_name(head)}")
+    elif head.safe_lock_changes:
+        print(f"\n{clean(warning)} Change these lines:")
+        _print_diff(head.safe_lock_changes.diff)
+    else:
+        print(f"\n{warning} To see it: {command}")
+
+
+def print_safe_lock_file(head: Bisection) -> None:
+    if not head.safe_lock:
+        raise InputError(f"{head.id} has no safe lock; only a bisection between two locks can give one.")
+    sys.stdout.write(head.safe_lock)
+    if warning := safe_lock_words.warning(head):
+        lines = f" `bisector show {head.id}` gives the changed lines." if head.safe_lock_changes else ""
+        print(f"{clean(warning)}{lines}", file=sys.stderr)
+
+
 def print_report(report: Report) -> None:
     out, head = console(), report.bisection
     rows = [
@@ -98,11 +126,10 @@ def print_report(report: Report) -> None:
     culprit = head.culprit
     for diff in filter(None, (report.output_diff, culprit.patch if culprit else "")):
         print()
-        for line in clean(diff).splitlines():
-            out.print(line, style={"+": "green", "-": "red", "@": "cyan"}.get(line[:1], ""), soft_wrap=True)
+        _print_diff(diff)
 
     if head.safe_lock:
-        print(f"\nThe safe lock: bisector show {head.id} --safe-lock > requirements.txt")
+        _print_safe_lock(head)
     notes = [
         *head.notes,
         *dict.fromkeys(note for side in report.sides for note in side.notes),

@@ -20,6 +20,7 @@ from workers.environments.installer import Environments
 from workers.environments.lock_recipes import LockRecipes
 from workers.environments.recipes import Recipes
 from workers.environments.repairs import repairs_for_run
+from workers.environments.safe_locks import SafeLocks
 from workers.environments.trial_recipes import for_trial
 from workers.execution import data, devices, disk, node_lock, ports
 from workers.execution.devices import Card, with_cards
@@ -196,6 +197,9 @@ class Executor:
             versions = sorted(self._index.files(lookup.package))
             return Answer(lookup, releases=tuple(str(v) for v in versions if not v.is_prerelease))
         assert lookup.old and lookup.new
+        if lookup.kind == "safe_lock":
+            safe_locks = SafeLocks(self._settings, self._index, self._environments.resolver)
+            return Answer(lookup, safe_lock=safe_locks.write(job.spec, lookup.old, lookup.new, task))
         try:
             with self._use(job, lookup.old, task) as old, self._use(job, lookup.new, task) as new:
                 task.activity = "comparing files"

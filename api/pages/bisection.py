@@ -9,7 +9,7 @@ from sqlmodel import Session
 
 from api.pages.excerpts import excerpt
 from api.pages.plots import Plot, plot
-from bisector.report import assemble, formatting
+from bisector.report import assemble, formatting, safe_lock_words
 from bisector.report.commit_table import commit_table
 from bisector.report.comparable import yardstick_of
 from bisector.report.evidence import Evidence, evidence
@@ -64,7 +64,9 @@ def page_values(session: Session, row: BisectionRow, metric: str | None) -> dict
         "findings": _findings(head, entries),
         "most_with_evidence": _MOST_WITH_EVIDENCE,
         "commits": commit_table(entries, head),
-        "safe_pins": dict(line.split("==", 1) for line in (head.safe_lock or "").splitlines()),
+        "held_back": {pin.package: pin.safe for pin in head.safe_lock_changes.pins} if head.safe_lock_changes else {},
+        "safe_lock_warning": safe_lock_words.warning(head),
+        "safe_lock_name": safe_lock_words.file_name(head),
         "trials": assemble.trial_summaries(session, row, entries),
         "logs": {
             release: formatting.readable_log(results.log(session, trial)[-8 * _LOG_TAIL :])[-_LOG_TAIL:]

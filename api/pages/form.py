@@ -15,7 +15,7 @@ from bisector.repro import archive, bundle
 from bisector.repro.imports import PACKAGES
 from bisector.repro.revision import declared_in
 from bisector.settings import Settings
-from bisector.spec import Spec
+from bisector.spec import LOCK_TEXTS, Spec
 from bisector.store import advance
 from bisector.store.tables import BisectionRow
 
@@ -57,7 +57,7 @@ def blank(session: Session, settings: Settings) -> dict[str, Any]:
 def filled(session: Session, row: BisectionRow, query: Mapping[str, str]) -> dict[str, Any]:
     """Variables and locks may hold secrets, so their text stays on the server."""
     spec = advance.spec_of(row)
-    values = {name: value for name, value in stored_options(spec).items() if not name.endswith("_lock")}
+    values = {name: value for name, value in stored_options(spec).items() if name not in LOCK_TEXTS}
     values |= {"filename": row.name, "env": list(spec.env), "gpus": spec.gpus if spec.gpus > 1 else None}
     repro = excerpts.excerpt(session, row.repro_digest)
     # As options, the script's own requirements would override what is changed in it.

@@ -11,6 +11,7 @@ from bisector.explain.pins import which_pin
 from bisector.judges import ends
 from bisector.judges.comparison import More, cannot_tell
 from bisector.judges.judge import Judge
+from bisector.locks.ends import stand_ins
 from bisector.search import findings
 from bisector.search.history import History
 from bisector.spec import BAD_LOCK, GOOD_LOCK
@@ -53,7 +54,7 @@ def _cause(oracle: Oracle, suspect: Suspect, told: Finding, contrast: str, leads
     if suspect.inseparable:
         tied = ", ".join(suspect.inseparable[:5])
         finding = replace(
-            finding, message=f"{finding.message} Declared requirements move {tied} with it, so the change may be there."
+            finding, message=f"{finding.message} It could not be moved without {tied}, so the change may be there."
         )
     return Cause(culprit, finding)
 
@@ -71,16 +72,6 @@ def _held_back(oracle: Oracle, culprit: Culprit) -> Trial:
     return replace(oracle.trial(oracle.new.with_pin(culprit.package, culprit.before)), resolve_for=culprit.package)
 
 
-def _safe_lock(history: History, bad: Recipe, safe: Recipe) -> str:
-    """The bad lock's own pins, so also those that no trial needed."""
-    assert history.spec.locks
-    pins = history.spec.locks[1].versions(bad.python)
-    for name in bad.versions.keys() | safe.versions.keys():
-        if version_of(safe, name) != version_of(bad, name):
-            pins[name] = version_of(safe, name)
-    return "".join(f"{name}=={version}\n" for name, version in sorted(pins.items()) if version != ABSENT)
-
-
 def _verdicts(
     history: History, judge: Judge, between: Verdict, observations: Sequence[Observation], answers: Sequence[Answer]
 ) -> Iterator[Verdict]:
@@ -92,6 +83,16 @@ def _verdicts(
         oracle = Oracle(history, judge, history.range, (GOOD_LOCK, BAD_LOCK), observations, answers)
         suspect = which_pin(oracle)
         if not suspect.shown:
+            break
+        # The index's release of such a package was chosen by date, and is not what the user runs.
+        if stand_in := stand_ins(*spec.locks or ()).get(suspect.package):
+            if number == 0:
+                yield cannot_tell(
+                    f"the change comes with {suspect.package}, which a lock takes from elsewhere ({stand_in}), so the "
+                    f"index's release ran in its place. With the bad lock {between.contrast}. "
+                    f"To hold it still, pass --with {suspect.package}==VERSION."
+                )
+                return
             break
         told = replace(between.findings[0], symptom=judge.symptom, effect=oracle.effect)
         cause = _cause(oracle, suspect, told, between.contrast, leads=number == 0)
@@ -132,7 +133,7 @@ def _verdicts(
             break
         if isinstance(compared, Verdict):
             if compared.outcome == "no_difference" and (safe := held.runs[0].recipe):
-                yield _with_safe_lock(verdict, history, bad, safe, constraints)
+                yield _with_safe_lock(verdict, oracle, bad, safe, constraints)
                 return
             break
         judge = compared
@@ -140,13 +141,15 @@ def _verdicts(
         yield replace(verdict, notes=(*verdict.notes, "No safe lock was found: holding that back is not enough."))
 
 
-def _with_safe_lock(verdict: Verdict, history: History, bad: Recipe, safe: Recipe, constraints: list[str]) -> Verdict:
+def _with_safe_lock(verdict: Verdict, oracle: Oracle, bad: Recipe, safe: Recipe, constraints: list[str]) -> Verdict:
     names = sorted(bad.versions.keys() | safe.versions.keys() | {PYTHON})
     moved = [name for name in names if version_of(bad, name) != version_of(safe, name)]
     held = ", ".join(f"{name} {version_of(safe, name)}" for name in moved)
     advice = f" Add the constraint {' and '.join(constraints)}." if constraints else ""
     note = f"The safe lock is the bad one with {held}; it ran like the good one.{advice}"
-    return replace(verdict, safe_lock=_safe_lock(history, bad, safe), notes=(*verdict.notes, note))
+    verdict = replace(verdict, notes=(*verdict.notes, note))
+    written = oracle.answer(Lookup("safe_lock", old=bad, new=safe)).safe_lock
+    return replace(verdict, safe_lock=written.text, safe_lock_changes=written.changes) if written else verdict
 
 
 def narrow_locks(

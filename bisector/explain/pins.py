@@ -33,8 +33,10 @@ def _among_the_moved(oracle: Oracle) -> Suspect:
     # Of several, some may be needed only for the culprit to run: without those nothing runs, without it all is well.
     suspects = [crossings.first_mover(name, [other for other in needed if other != name]) for name in needed]
     clean = next((suspect for suspect in suspects if oracle.side(suspect.old) == "old"), None)
-    suspect = clean or replace(suspects[0], together_with=())
-    if oracle.side(suspect.new, confirm=True) != "new" or oracle.side(suspect.old) == "new":
+    # With no run that is well without it, a pin is not shown to be at fault apart from those that it needs.
+    companions = tuple(sorted(crossings.tied(needed) & (oracle.old.versions.keys() | set(needed)) - {needed[0]}))
+    suspect = clean or Suspect(needed[0], oracle.old, crossings.recipe(needed), inseparable=companions)
+    if oracle.side(suspect.new, confirm=True) != "new":
         return replace(suspect, shown=False)
     first, *others = sorted((suspect.package, *suspect.inseparable), key=_likelihood)
     return replace(suspect, package=first, inseparable=tuple(others))
@@ -55,8 +57,8 @@ def which_pin(oracle: Oracle) -> Suspect:
             return suspect
         if again.inseparable:
             again = _by_its_lines(closer, again)
-        if again.package == suspect.package:
-            return replace(suspect, inseparable=again.inseparable)
+        if suspect.package in (tied := (again.package, *again.inseparable)):
+            return replace(suspect, inseparable=tuple(name for name in tied if name != suspect.package))
         suspect = own_releases(closer, replace(again, together_with=suspect.together_with + again.together_with))
     return suspect
 

@@ -168,7 +168,7 @@ def _worded(suspect: Suspect, culprit: Culprit, located: Located) -> Explanation
         sentences.append(f"{', '.join(suspect.untestable)} cannot be tested, so it may have come there.")
     if suspect.inseparable and not culprit.files:
         tied = ", ".join(suspect.inseparable[:5])
-        sentences.append(f"Declared requirements move {tied} with it, so the change may be there.")
+        sentences.append(f"It could not be moved without {tied}, so the change may be there.")
     if suspect.shown and suspect.remark:
         sentences.append(suspect.remark)
     return Explanation(culprit, " ".join(sentences), notes)

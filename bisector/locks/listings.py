@@ -3,34 +3,17 @@
 import re
 from collections.abc import Iterator
 
-from packaging.version import InvalidVersion, Version
-
+from bisector.locks import conda
 from bisector.locks.collector import Collector
 from bisector.locks.lock import Format, Reason
+from bisector.locks.requirements import PIP_MESSAGE
 
-_PIP_ROW = re.compile(r"([\w.-]+)\s+(\d[\w.!+-]*)(?:\s+(\d\S*))?(?:\s+((?:[/~.]|[A-Za-z]:\\).*))?")
+_PIP_ROW = re.compile(r"([\w.~-]+)\s+(\d[\w.!+~:-]*)(?:\s+(\d\S*))?(?:\s+((?:[/~.]|[A-Za-z]:\\).*))?")
 # As a table, or as `conda list --export` writes it.
-_CONDA_ROW = re.compile(r"([\w.-]+)(?:\s+|=)(\w[\w.!+]*)(?:\s+|=)([\w.+]+|<pip>)(?:\s+(\S+))?")
+_CONDA_ROW = re.compile(r"([\w.~-]+)(?:\s+|=)(\w[\w.!+]*)(?:\s+|=)([\w.+*]+|<pip>)(?:\s+(\S+))?")
 _CONDA_HEADER = re.compile(r"(?i)#?\s*name\s+version\s+build\b")
 _PIP_HEADER = re.compile(r"(?i)package\s+version\b")
-_FRAME = re.compile(r"#|[-─=\s]+$|\[notice\]|WARNING:|DEPRECATION:|You should consider|Note: |(\(\S+\) )?\S*[$%>]$")
-_PYTHON_BUILD = re.compile(r"(^|_|\d)py(\d|h|_|pi_)|<pip>")
-_CONDA_NAMES = {
-    "pytorch": "torch",
-    "torchtriton": "triton",
-    "matplotlib-base": "matplotlib",
-    "numpy-base": "numpy",
-    "seaborn-base": "seaborn",
-    "msgpack-python": "msgpack",
-    "brotli-python": "brotli",
-    "python-tzdata": "tzdata",
-    "python-xxhash": "xxhash",
-    "python-graphviz": "graphviz",
-    "python-fastjsonschema": "fastjsonschema",
-    "pytables": "tables",
-    "py-xgboost": "xgboost",
-    "dask-core": "dask",
-}
+_FRAME = re.compile(rf"#|[-─=\s]+$|{PIP_MESSAGE.pattern}|(\(\S+\) )?\S*[$%>]$")
 
 
 def kind_of(lines: list[str]) -> Format | None:
@@ -67,9 +50,8 @@ def _rows(lines: list[str], pattern: re.Pattern[str], found: Collector) -> Itera
 def read_pip(lines: list[str], found: Collector) -> None:
     for row in _rows(lines, _PIP_ROW, found):
         name, version, _, location = row.groups()
-        # pip lists what a broken uninstall left behind as "-umpy".
-        if name.startswith("-") or (location and "-packages" not in location):
-            found.skip(f"{name} {version}", Reason.NOT_FROM_INDEX)
+        if location and "-packages" not in location:
+            found.skip(f"{name} {version}", Reason.NOT_FROM_INDEX, name)
         else:
             found.add(name, version)
 
@@ -79,16 +61,7 @@ def read_conda(lines: list[str], found: Collector) -> None:
     # What pip installed lies on top of conda's package of the same name.
     for found.line, row in sorted(rows, key=lambda numbered: numbered[1][3] not in ("pypi_0", "<pip>")):
         name, version, build, channel = row.groups()
-        if name.lower() == "python":
-            found.python = ".".join(version.split(".")[:2])
-        elif channel == "<develop>":
-            found.skip(f"{name} {version}", Reason.NOT_FROM_INDEX)
-        elif not _PYTHON_BUILD.search(build.lower()):
-            found.skip(f"{name} {version}", Reason.NOT_PYTHON)
+        if channel == "<develop>":
+            found.skip(f"{name} {version}", Reason.NOT_FROM_INDEX, name)
         else:
-            try:
-                Version(version)
-            except InvalidVersion:
-                found.skip(f"{name} {version}", Reason.NOT_EXACT)
-            else:
-                found.add(_CONDA_NAMES.get(name.lower(), name), version)
+            conda.add(found, name, version, build)

@@ -1,16 +1,22 @@
-"""Markers and version ranges, as the Pythons on Linux for which they hold."""
+"""Markers and version ranges, as the targets for which they hold. A target is a Python and a machine, on Linux."""
 
+import contextlib
 import re
 from collections.abc import Collection
 from functools import lru_cache
+from itertools import product
 
 from packaging.markers import Marker, UndefinedEnvironmentName
-from packaging.specifiers import SpecifierSet
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-Pythons = frozenset[str]
-EVERY_PYTHON: Pythons = frozenset(f"3.{minor}" for minor in range(6, 20))
+Targets = frozenset[tuple[str, str]]
+PYTHONS = tuple(f"3.{minor}" for minor in range(6, 20))
+# A lock is read before any node is chosen, so it is read for all of them.
+MACHINES = ("x86_64", "aarch64", "ppc64le", "s390x", "riscv64")
+EVERYWHERE: Targets = frozenset(product(PYTHONS, MACHINES))
+NOWHERE: Targets = frozenset()
 _CHOICE = re.compile(
     r"""\bextra\s*==\s*['"](?P<extra>[^'"]+)['"]"""
     r"""|['"](?P<name>[^'"]+)['"]\s+in\s+(?:extras|dependency_groups)\b"""
@@ -18,13 +24,13 @@ _CHOICE = re.compile(
 
 
 @lru_cache(maxsize=4096)
-def holding(marker: str, machine: str) -> Pythons:
+def holding(marker: str) -> Targets:
     """Raises ValueError for text that is no marker."""
     if not marker:
-        return EVERY_PYTHON
+        return EVERYWHERE
     try:
         parsed = Marker(marker)
-        return frozenset(python for python in EVERY_PYTHON if parsed.evaluate(_linux(python, machine)))
+        return frozenset(target for target in EVERYWHERE if parsed.evaluate(_linux(*target)))
     except (KeyError, RecursionError, UndefinedEnvironmentName):
         raise ValueError(f"the marker {marker[:80]!r} cannot be evaluated") from None
 
@@ -56,11 +62,24 @@ def without_choices(marker: str, chosen: Collection[str] | None = None) -> str:
     return _CHOICE.sub(answer, marker)
 
 
+def python_range(requires_python: str) -> SpecifierSet:
+    """Installers read the `>=3.5.*` of old packages as `>=3.5`, and `!=3.0*` as `!=3.0.*`."""
+    mended = re.sub(r"([<>]=?\s*[\d.]*\d)\.?\*", r"\1", requires_python)
+    return SpecifierSet(re.sub(r"(?<=\d)\*", ".*", mended))
+
+
 def allows(requires_python: str, python: str) -> bool:
-    """Whether some patch release of X.Y is in the range."""
-    allowed = SpecifierSet(requires_python)
+    """Whether some patch release of X.Y is in the range. As for pip, one that cannot be read allows all."""
+    allowed = SpecifierSet()
+    with contextlib.suppress(InvalidSpecifier):
+        allowed = python_range(requires_python)
     named = [clause.version for clause in allowed if re.fullmatch(rf"{re.escape(python)}\.\d+", clause.version)]
     return any(version in allowed for version in (f"{python}.0", f"{python}.99", *named))
+
+
+@lru_cache(maxsize=4096)
+def allowing(requires_python: str) -> Targets:
+    return frozenset(product((python for python in PYTHONS if allows(requires_python, python)), MACHINES))
 
 
 def from_poetry(constraint: str) -> str:

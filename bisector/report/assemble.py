@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from sqlmodel import Session, col, select
 
 from bisector import codec
+from bisector.locks.secrets import masked
 from bisector.metrics.names import better_by_name, is_cost
 from bisector.placement import why_waiting
 from bisector.report import commit_words, reproduce
@@ -28,7 +29,7 @@ from bisector.report.schemas import (
     TrialSummary,
 )
 from bisector.report.trial_labels import Labels
-from bisector.spec import BAD_LOCK, Spec
+from bisector.spec import BAD_LOCK, LOCK_TEXTS, Spec
 from bisector.states import ACTIVE, PENDING, BisectionState, TrialState
 from bisector.store import advance, nodes, results
 from bisector.store.database import now
@@ -55,6 +56,10 @@ def summary(session: Session, row: BisectionRow) -> Bisection:
         package = culprit.package if culprit else spec.package
         since = replace(since, command=commit_words.command_for_the_fix(spec, row.name, package, since))
     message = _lead(spec, verdict, culprit) if verdict else _progress(session, row, progress)
+    notices = codec.decode(list[str], row.notices)
+    if spec.locks:
+        # An earlier release left some secrets in these.
+        message, notices = masked(message), [masked(notice) for notice in notices]
     return Bisection(
         id=row.id,
         state=BisectionState(row.state).value,
@@ -79,7 +84,7 @@ def summary(session: Session, row: BisectionRow) -> Bisection:
         explanation=(explanation.message or None) if explanation else None,
         since=since,
         notes=[
-            *codec.decode(list[str], row.notices),
+            *notices,
             *setup.notes,
             *(verdict.notes if verdict else ()),
             *(explanation.notes if explanation else ()),
@@ -87,6 +92,7 @@ def summary(session: Session, row: BisectionRow) -> Bisection:
         changes=list(verdict.changes if verdict else ()),
         findings=list(verdict.findings if verdict else ()),
         safe_lock=verdict.safe_lock if verdict else None,
+        safe_lock_changes=verdict.safe_lock_changes if verdict else None,
         advice=advice_in(message),
         fault=verdict.fault if verdict else None,
         created=moment(row.created),
@@ -256,7 +262,7 @@ def report(session: Session, row: BisectionRow, metric: str | None = None, *, wi
         bisection=head,
         options=spec.model_dump(
             by_alias=True,
-            exclude={"imports", "ends_only", "project", "good_is_newer", "locks", "good_lock", "bad_lock"},
+            exclude={"imports", "ends_only", "project", "good_is_newer", "locks", *LOCK_TEXTS},
         )
         | {"env": dict.fromkeys(spec.env, "...")},
         releases=releases,

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from bisector.report.formatting import other_findings, release_rows, status_words
+from bisector.report import safe_lock_words
+from bisector.report.formatting import clean, other_findings, release_rows, status_words
 from bisector.report.schemas import Report
 from bisector.repro.bundle import Repro
 
@@ -11,13 +12,14 @@ _MOST_REPRO_BYTES = 8000
 
 
 def escaped(text: str) -> str:
-    plain = re.sub(r"[\x00-\x1f\x7f-\x9f]+", " ", text)
+    plain = clean(re.sub(r"[\t-\r]+", " ", text))
     plain = re.sub(r"([\\`*\[\]<>|~&$]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|^[#+=-])", r"\\\1", plain)
     # A word joiner keeps a tracker from reading a mention, an issue's number or an address.
     return re.sub(r"(@|#(?=\d)|:(?=//)|(?<=www)\.)", "\\1\u2060", plain)
 
 
 def fenced(text: str, language: str = "") -> str:
+    text = clean(text)
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall(r"`+", text))])
     return f"{fence}{language}\n{text.rstrip()}\n{fence}"
 
@@ -46,7 +48,8 @@ def to_markdown(report: Report, repro: Repro | None = None) -> str:
         if culprit.compare_url:
             parts.append(f"[Upstream changes]({culprit.compare_url})")
     if head.safe_lock:
-        parts += ["### Safe lock", fenced(head.safe_lock)]
+        lines = fenced(head.safe_lock_changes.diff, "diff") if head.safe_lock_changes else fenced(head.safe_lock)
+        parts += ["### Safe lock", *filter(None, [escaped(safe_lock_words.warning(head) or "")]), lines]
     if report.output_diff:
         parts += ["### Output", fenced(report.output_diff, "diff")]
     if others := other_findings(head):

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 from pydantic import BaseModel, BeforeValidator, PlainSerializer
 
 from bisector.commits import is_git_end
+from bisector.locks.safe.records import SafeLockChanges
 from bisector.placement import Node
 from bisector.report import commit_words
 from bisector.report.advice import Advice
@@ -57,6 +58,7 @@ class Bisection(BaseModel):
     findings: list[Finding] = []
     since: Since | None = None
     safe_lock: str | None = None
+    safe_lock_changes: SafeLockChanges | None = None
     advice: list[Advice] = []
     fault: Literal["input", "machine"] | None
     created: datetime

@@ -1,5 +1,6 @@
 """Requirements that a repro declares in PEP 723 blocks and requirements files."""
 
+import contextlib
 import posixpath
 import re
 import tomllib
@@ -7,14 +8,23 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.requirements import Requirement
+from packaging.specifiers import InvalidSpecifier
+from packaging.version import InvalidVersion, Version
 
 from bisector.errors import InputError, TooLargeError
-from bisector.locks.requirements import statements
+from bisector.locks import secrets
+from bisector.locks.lock import shortened
+from bisector.locks.markers import python_range
+from bisector.locks.requirements import exact_version, statements
 from bisector.repro import source
 from bisector.spec import requirement
 
 MAX_METADATA_BYTES = 10**6
+LOCK_FILES = ("uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock", "pylock.toml", "requirements.lock")
+_LISTS_PACKAGES = re.compile(
+    r"(requirements|constraints).*\.(txt|in)$|(^|/)(Pipfile|environment\.ya?ml|pylock\..*toml)$"
+)
 _INLINE = re.compile(r"(?m)^# /// script[ \t]*\n((?:#(?: .*)?\n){0,1000}?)# ///[ \t]*$")
 
 
@@ -31,6 +41,18 @@ def text_of(files: Mapping[str, bytes], name: str) -> str:
     return source.decode(content, name)
 
 
+def without_secrets(files: Mapping[str, bytes]) -> dict[str, bytes]:
+    """A project with the passwords and tokens in its locks masked. Nothing is fetched from their addresses."""
+    cleaned = dict(files)
+    for path, content in files.items():
+        if posixpath.basename(path) in LOCK_FILES or _LISTS_PACKAGES.search(path):
+            # A file that is not text is refused only if it is needed.
+            with contextlib.suppress(InputError):
+                text = source.decode(content, path)
+                cleaned[path] = content if (masked := secrets.masked(text)) == text else masked.encode()
+    return cleaned
+
+
 def toml(text: str, what: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
@@ -44,7 +66,7 @@ def inline(code: str) -> Inline:
     if not isinstance(dependencies := table.get("dependencies", []), list):
         raise InputError("The dependencies in the `# /// script` block must be a list.", "repro")
     try:
-        return Inline(tuple(map(str, dependencies)), str(SpecifierSet(str(table.get("requires-python", "")))))
+        return Inline(tuple(map(str, dependencies)), str(python_range(str(table.get("requires-python", "")))))
     except InvalidSpecifier as error:
         raise InputError(f"requires-python in the `# /// script` block cannot be read: {error}.", "repro") from None
 
@@ -73,8 +95,12 @@ def parse(lines: Iterable[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
     for line in dict.fromkeys(lines):
         try:
             # A local label such as +cu110 names a build, and the build is chosen per node.
-            found.append(requirement(re.sub(r"(?<=\d)\+[\w.]+", "", line)))
+            cleaned = requirement(re.sub(r"(?<=\d)\+[\w.]+", "", line))
+            Version(exact_version(Requirement(cleaned)) or "0")
+            found.append(cleaned)
+        except InvalidVersion:
+            notices.append(f"Ignored the requirement `{shortened(line)}`: no index can have that version.")
         except ValueError:
-            shown = re.sub(r"(?<=://)\S*@(?=[^@/\s]+/)", "", line)[:200]
+            shown = shortened(secrets.masked(line))
             notices.append(f"Ignored the requirement `{shown}`: only names with specifiers are installed.")
     return tuple(found), tuple(notices)

@@ -136,6 +136,7 @@ def from_project(name: str, files: Mapping[str, bytes], options: Options) -> Rep
         files = without_top_folder(files)
     if not files:
         raise InputError(f"{name} holds no files.", "repro")
+    files = declared.without_secrets(files)
     described = project.read(files)
     found, notices = declared.parse(described.expanded(described.dependencies))
     repro = Repro(name, files, (), requirements=found, notices=notices)

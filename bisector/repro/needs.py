@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name
 
 from bisector.errors import InputError
 from bisector.locks import reading
-from bisector.locks.lock import Format, Lock, Reason
+from bisector.locks.lock import Format, Lock, Pin, Reason
 from bisector.locks.markers import allows
 from bisector.locks.requirements import exact_version
 from bisector.repro import commands, declared, source
@@ -19,7 +19,6 @@ from bisector.repro.project import Project
 from bisector.spec import Options, ProjectFacts
 
 TORCH_COMPANIONS = ("torchvision", "torchaudio", "torchtext")
-_LOCK_FILES = ("uv.lock", "poetry.lock", "pylock.toml", "requirements.lock")
 # `pip freeze` writes no markers.
 _NOT_FOR_LINUX = {"pywin32", "pypiwin32", "pywinpty", "windows-curses", "tensorflow-intel", "tensorflow-metal"}
 _CUDA_PARTS = r"nvidia-(cublas|cuda|cudnn|cufft|cufile|curand|cusolver|cusparse|nccl|nvjitlink|nvshmem|nvtx).*"
@@ -36,6 +35,9 @@ def declared_by(repro: Repro, project: Project, options: Options, notices: list[
     if commands.runs_pytest(repro.command) and project.test_groups:
         groups += project.test_groups
         notices.append(f"Installing the project's `{'`, `'.join(project.test_groups)}` requirements, for pytest.")
+    for name in project.broken_groups.keys() & groups:
+        cause = project.broken_groups[name]
+        raise InputError(f"The dependency group {name} cannot be read: {cause}. Mend pyproject.toml.", "repro")
     lines, ignored = declared.parse(project.expanded(line for name in groups for line in project.groups.get(name, [])))
     notices += ignored
     return [Requirement(line) for line in dict.fromkeys([*repro.requirements, *lines])]
@@ -45,10 +47,12 @@ def project_lock(files: Mapping[str, bytes], options: Options, notices: list[str
     """The lock to hold, if there is one and no other way was asked for. A full `pip freeze` is one too."""
     if options.dependencies not in (None, "locked"):
         return None
-    name = next((name for name in _LOCK_FILES if name in files), None)
+    name = next((name for name in declared.LOCK_FILES if name in files), None)
     if name:
         try:
-            lock = reading.read(source.decode(files[name], name), name)
+            lock = reading.read(
+                source.decode(files[name], name), name, lambda path: declared.text_of(files, path) or None
+            )
         except InputError as error:
             raise InputError(f"{error} Mend it, or pass --dependencies dated.", "dependencies") from None
     else:
@@ -57,7 +61,7 @@ def project_lock(files: Mapping[str, bytes], options: Options, notices: list[str
         if not exact and options.dependencies is None:
             return None
         if not exact:
-            kinds = ", ".join(_LOCK_FILES)
+            kinds = ", ".join(declared.LOCK_FILES)
             raise InputError(f"--dependencies locked needs a project with {kinds} or a pinned {name}.", "dependencies")
         if len(exact) < len(lines) and options.dependencies is None:
             return None
@@ -77,7 +81,7 @@ def under_lock(lines: Sequence[Requirement], lock: Lock, package: str, notices: 
     names = {pin.name for pin in lock.pins}
     left_out = names & _NOT_FOR_LINUX
     if not any(line.name in names and line.name != "pytest" for line in lines):
-        lines = [*lines, *(Requirement(pin.name) for pin in lock.pins if not pin.optional)]
+        lines = [*lines, *(_named(pin) for pin in lock.pins if not pin.optional)]
     if foreign := sorted(line.name for line in lines if line.name in left_out and not line.marker):
         notices.append(f"Left out {', '.join(foreign)}, which Linux has no use for.")
     # torch brings the parts of CUDA that its build needs, and a CPU build needs none.
@@ -89,6 +93,11 @@ def under_lock(lines: Sequence[Requirement], lock: Lock, package: str, notices: 
 
     kept = [line for line in lines if line.name not in left_out]
     return [_unpinned(line) if line.name != package and is_locked(line) else line for line in kept]
+
+
+def _named(pin: Pin) -> Requirement:
+    machines = " or ".join(f"platform_machine == '{machine}'" for machine in pin.machines)
+    return Requirement(f"{pin.name} ; {machines}" if machines else pin.name)
 
 
 def unpinned(lines: Iterable[Requirement]) -> list[Requirement]:

@@ -9,12 +9,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from packaging.dependency_groups import DependencyGroupResolver
 from packaging.requirements import InvalidRequirement, Requirement
-from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from bisector.errors import InputError
-from bisector.locks.markers import from_poetry
+from bisector.locks.markers import from_poetry, python_range
 from bisector.repro import declared, source
 
 ROOT_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "tox.ini", "requirements.txt")
@@ -43,6 +43,8 @@ class Project:
     roots: list[str] = field(default_factory=lambda: ["."])
     elsewhere: dict[str, str] = field(default_factory=dict)
     needs_build: bool = False
+    # Why each of these cannot be read. That matters only once it is asked for.
+    broken_groups: dict[str, str] = field(default_factory=dict)
 
     @property
     def scripts(self) -> dict[str, str]:
@@ -112,7 +114,7 @@ def _read_one(files: Files) -> Project:
         try:
             if name in files:
                 reader(project, files)
-            SpecifierSet(project.requires_python)
+            project.requires_python = str(python_range(project.requires_python))
         except (configparser.Error, ValueError, AttributeError, TypeError, KeyError, RecursionError) as error:
             raise InputError(f"{name} cannot be read: {error}.", "repro") from None
     roots = dict.fromkeys(posixpath.normpath(root) for root in [*project.roots, "src"])
@@ -190,9 +192,7 @@ def _pyproject(project: Project, files: Files) -> None:
     project.dependencies += map(str, table.get("dependencies", []))
     for name, lines in table.get("optional-dependencies", {}).items():
         project.add_group(name, lines)
-    groups = {canonicalize_name(name): entries for name, entries in document.get("dependency-groups", {}).items()}
-    for name in groups:
-        project.add_group(name, _group(groups, name, set()))
+    _dependency_groups(project, document.get("dependency-groups", {}))
     if "dev-dependencies" in tools.get("uv", {}):
         project.add_group("dev", tools["uv"]["dev-dependencies"])
     for name, sources in tools.get("uv", {}).get("sources", {}).items():
@@ -223,15 +223,13 @@ def _pyproject(project: Project, files: Files) -> None:
         project.needs_build = True
 
 
-def _group(groups: Mapping[Any, list[Any]], name: str, seen: set[str]) -> list[str]:
-    lines = []
-    seen.add(name)
-    for entry in groups[name]:
-        if isinstance(entry, str):
-            lines.append(entry)
-        elif (included := canonicalize_name(entry["include-group"])) not in seen:
-            lines += _group(groups, included, seen)
-    return lines
+def _dependency_groups(project: Project, groups: Mapping[str, Any]) -> None:
+    for name in groups:
+        try:
+            project.add_group(name, map(str, DependencyGroupResolver(groups).resolve(name)))
+        except ExceptionGroup as errors:
+            project.add_group(name, [])
+            project.broken_groups[canonicalize_name(name)] = str(errors.exceptions[0]).partition("\n")[0]
 
 
 def _poetry(project: Project, table: Mapping[str, Any]) -> None:
@@ -271,7 +269,7 @@ def _poetry_lines(dependencies: Mapping[str, Any]) -> list[str]:
             if place := _place(entry):
                 lines.append(f"{name} @ {place}")
                 continue
-            pythons = SpecifierSet(from_poetry(entry.get("python", "")))
+            pythons = python_range(from_poetry(entry.get("python", "")))
             markers = sorted(f"python_version {clause.operator} '{clause.version}'" for clause in pythons)
             markers += [f"({entry['markers']})"] if "markers" in entry else []
             markers += [f"sys_platform == '{entry['platform']}'"] if "platform" in entry else []

@@ -20,10 +20,10 @@ _CONTINUATION = re.compile(r"\s*\.\.\.:?( |$)")
 _CODING = re.compile(r"\A((?:.*\n)??[ \t\f]*#.*?coding[:=][ \t]*)[-\w.]+")
 
 
-def decode(content: bytes, name: str) -> str:
+def decode(content: bytes, name: str, *, keep_crlf: bool = False) -> str:
     """UTF-8, UTF-16 or UTF-32, as text with plain newlines."""
     try:
-        return _plain(content.decode(json.detect_encoding(content)), name)
+        return _plain(content.decode(json.detect_encoding(content)), name, keep_crlf)
     except UnicodeError as error:
         raise _unreadable(name, error) from None
 
@@ -38,13 +38,13 @@ def decode_python(content: bytes, name: str) -> str:
         raise _unreadable(name, error) from None
 
 
-def _plain(text: str, name: str) -> str:
+def _plain(text: str, name: str, keep_crlf: bool = False) -> str:
     if "\0" in text:
         raise InputError(
             f"{name} is not text: it holds a NUL byte. Save it as UTF-8, or pass a folder or a zip.", "repro"
         )
     # A DOS end-of-file mark may follow the text.
-    return text.replace("\r\n", "\n").replace("\r", "\n").lstrip("\ufeff").rstrip("\x1a")
+    return re.sub(r"\r(?!\n)" if keep_crlf else r"\r\n?", "\n", text).lstrip("\ufeff").rstrip("\x1a")
 
 
 def _unreadable(name: str, error: Exception) -> InputError:

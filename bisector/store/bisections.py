@@ -19,8 +19,11 @@ _MOST_WORDS = 20
 
 
 def question_digest(question: Question) -> str:
-    # A new question has no `asked_ends`, and stored digests were made without that field.
-    return codec.digest(question.repro.digest, question.spec.model_dump(by_alias=True, exclude={"asked_ends"}))
+    # Stored digests were made without these fields.
+    unset = {
+        name for name in ("asked_ends", "good_lock_includes", "bad_lock_includes") if not getattr(question.spec, name)
+    }
+    return codec.digest(question.repro.digest, question.spec.model_dump(by_alias=True, exclude=unset))
 
 
 def start(

@@ -55,7 +55,7 @@ class PackageIndex(Loopback):
         self.flowing = threading.Event()
         self.flowing.set()
 
-    def add(self, name, file, day=0, yanked=False, shelf="simple"):
+    def add(self, name, file, day=0, yanked=False, shelf="simple", requires_python=None):
         """With no day, the file has no upload time, as on some mirrors."""
         filename, content = file
         self._files[filename] = content
@@ -68,6 +68,7 @@ class PackageIndex(Loopback):
                 "size": len(content),
                 **dated,
                 "yanked": yanked,
+                "requires-python": requires_python,
                 "core-metadata": self.serves_metadata and filename.endswith(".whl"),
             }
         )

@@ -1,6 +1,5 @@
 """The large wheels that this node has, and those that a recipe would make it fetch."""
 
-import platform
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -11,6 +10,7 @@ from bisector.settings import Settings
 from bisector.trial import Recipe
 from workers.environments import cache
 from workers.environments.solver import PAGE_SECONDS
+from workers.environments.wheel_tags import is_compiled_for_here
 
 HEAVY_BYTES = 50 * 10**6
 
@@ -57,5 +57,5 @@ class Stock:
     def _size(self, index: Index, name: str, version: Version) -> int:
         # Neither a build from PyTorch's index nor a file on some mirrors has a size listed.
         files = () if version.local else index.files(name, PAGE_SECONDS).get(version, ())
-        fitting = [file for file in files if "linux" in file.filename and platform.machine() in file.filename]
+        fitting = list(filter(is_compiled_for_here, files))
         return max((file.size or 0 for file in fitting or files), default=0) or self.unpacked.get(name, 0) // 2

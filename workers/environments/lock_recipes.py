@@ -2,7 +2,6 @@
 
 import contextlib
 import platform
-import re
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -14,7 +13,7 @@ from pypi_simple import DistributionPackage
 
 from bisector.index import Index, first_upload
 from bisector.job import Job
-from bisector.locks.ends import lost_lines
+from bisector.locks.ends import stand_ins, untried
 from bisector.locks.lock import Lock, Reason
 from bisector.locks.markers import allows
 from bisector.spec import Spec, requirement
@@ -24,26 +23,12 @@ from workers.environments.installer import Environments
 from workers.environments.recipes import Recipes
 from workers.environments.resolution import Request
 from workers.environments.solver import PAGE_SECONDS, as_pins
+from workers.environments.wheel_tags import installs
 from workers.execution.task import Task, UntestableError
 
 _ROLES = ("good", "bad")
-# torch brings those that its build needs, and a CPU build needs none.
-_COME_WITH_TORCH = (*torch_builds.CUDA_PARTS, "triton")
 _LEFT_OUT_OF_FREEZES = {"pip", "setuptools", "wheel"}
 Files = Mapping[str, Sequence[DistributionPackage]]
-
-
-def _installs(files: Sequence[DistributionPackage], python: str) -> bool:
-    """From a wheel, or from an sdist if it has no compiled wheel for any Python."""
-    files = [file for file in files if allows(file.requires_python or "", python)]
-    wheels = [file.filename.removesuffix(".whl").split("-")[-3:] for file in files if file.package_type == "wheel"]
-    here = [(tag, abi) for tag, abi, system in wheels if re.search(rf"any|manylinux.*{platform.machine()}", system)]
-    minor = int(python[2:])
-    for tag, abi in here:
-        built_for = re.fullmatch(r"cp3(\d+)", tag)
-        if not built_for or int(built_for[1]) == minor or (abi == "abi3" and int(built_for[1]) <= minor):
-            return True
-    return not here and any(file.package_type == "sdist" for file in files)
 
 
 @dataclass(frozen=True)
@@ -59,9 +44,7 @@ class _End:
         return newest and newest + timedelta(days=2)
 
     def lacking(self, python: str) -> list[str]:
-        return [
-            str(pin) for pin in self.lock.pins if pin.is_for(python) and not _installs(self.files[str(pin)], python)
-        ]
+        return [str(pin) for pin in self.lock.pins if pin.is_for(python) and not installs(self.files[str(pin)], python)]
 
 
 @dataclass(frozen=True)
@@ -73,7 +56,7 @@ class LockRecipes:
     def setup(self, job: Job, task: Task) -> Setup:
         assert job.spec.locks
         task.activity = "reading the locks"
-        ends = [self._end(lock) for lock in job.spec.locks]
+        ends = [self._end(lock.on(platform.machine())) for lock in job.spec.locks]
         pythons = self._pythons(job.spec, ends, task)
         lacking = [end.lacking(python) for end, python in zip(ends, pythons, strict=True)]
         notes = [
@@ -82,21 +65,20 @@ class LockRecipes:
             for role, python, pins in zip(_ROLES, pythons, lacking, strict=True)
             if pins
         ]
-        good, bad = (
-            {*pins, *(line.text for line in lost_lines(end.lock) if line.reason is not Reason.NOT_PYTHON)}
-            for end, pins in zip(ends, lacking, strict=True)
-        )
         requests = [self._request(job.spec, *each) for each in zip(ends, pythons, lacking, strict=True)]
         with_torch = [request for request in requests if "torch" in request.locked]
         build, remarks = self.recipes.torch_build_for(job, with_torch, task) if with_torch else ("", [])
         removed = requests[0].locked.keys() - requests[1].locked.keys() - _LEFT_OUT_OF_FREEZES
         recipes = [self._exact(job, self.recipes.with_build(job, r, build), removed, task) for r in requests]
         notes += [note for recipe in recipes for note in recipe.notes]
+        installed = recipes[0].versions.keys() | recipes[1].versions.keys()
+        if replaced := sorted(installed & stand_ins(*job.spec.locks).keys()):
+            notes.append(f"The index's own {', '.join(replaced)} ran in place of what a lock takes from elsewhere.")
         return Setup(
             pythons[1],
             build,
             locks=tuple(recipes),
-            untried_pins=tuple(sorted(good ^ bad)),
+            untried_pins=(*sorted({*lacking[0]} ^ {*lacking[1]}), *untried(ends[0].lock, ends[1].lock)),
             notes=tuple(dict.fromkeys([*notes, *remarks])),
         )
 
@@ -183,4 +165,4 @@ class LockRecipes:
 
 
 def _wanted(names: list[str]) -> list[str]:
-    return [name for name in names if "torch" not in names or not name.startswith(_COME_WITH_TORCH)]
+    return [name for name in names if "torch" not in names or not name.startswith(torch_builds.COME_WITH_TORCH)]

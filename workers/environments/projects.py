@@ -78,8 +78,11 @@ def requirements(settings: Settings, job: Job, repro: Repro, task: Task) -> tupl
     lines, notes = declared.parse(email.message_from_string(built.metadata("METADATA")).get_all("Requires-Dist", []))
     added = []
     for line in map(Requirement, lines):
-        applies = holding(without_choices(str(line.marker or ""), extras), platform.machine())
-        if not applies or line.name in (spec.package, canonicalize_name(described.name)):
+        targets = holding(without_choices(str(line.marker or ""), extras))
+        if platform.machine() not in {machine for _, machine in targets} or line.name in (
+            spec.package,
+            canonicalize_name(described.name),
+        ):
             continue
         if line.name in settled:
             line.specifier = SpecifierSet()

@@ -1,6 +1,7 @@
 """Which Python and which build of torch a bisection uses, and from that the recipe of each release."""
 
 import contextlib
+import platform
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -43,7 +44,11 @@ class Recipes:
         # The end of the day, so that asking twice in a day resolves the same.
         today = job.asked.replace(hour=23, minute=59, second=59, microsecond=0)
         cutoff = today if spec.dependencies == "latest" else release.cutoff
-        locked = {pin.name: pin.version for pin in spec.project.locked if pin.is_for(python)}
+        locked = {
+            pin.name: pin.version
+            for pin in spec.project.locked
+            if pin.is_for(python) and pin.is_for_machine(platform.machine())
+        }
         version, requirements = release.base or release.version, spec.requirements + release.requires
         request = Request(spec.package, version, requirements, python, cutoff, locked=locked)
         return self.with_build(job, request, kind)

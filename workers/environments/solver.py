@@ -2,7 +2,6 @@
 
 import contextlib
 import email
-import platform
 import re
 import sys
 import zipfile
@@ -22,6 +21,7 @@ from bisector.settings import Settings
 from bisector.trial import Recipe
 from workers.environments import sdists, torch_builds
 from workers.environments.uv import uv
+from workers.environments.wheel_tags import is_compiled_for_here
 from workers.execution.scratch import scratch
 from workers.execution.task import Task, UntestableError
 
@@ -200,7 +200,7 @@ class Solver:
             files = self._index.files(name, PAGE_SECONDS).get(version, []) if version else []
             sdist = next((file for file in files if file.package_type == "sdist"), None)
             # A package with Linux wheels for other Pythons is compiled, and the answer is another Python.
-            compiled = any(re.search(rf"linux.*{platform.machine()}", file.filename) for file in files)
+            compiled = any(map(is_compiled_for_here, files))
             target = sdists.wheelhouse(self._settings, terms.python) / name / str(version)
             if sdist and not compiled and built.get(name) != target:
                 sdists.build(self._settings, self._index, sdist, terms.python, terms.cutoff, target, task)

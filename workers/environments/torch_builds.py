@@ -27,6 +27,8 @@ SERVED += ("torcharrow", "torchcsprng", "torchdistx", "torch-model-archiver", "t
 SERVED += ("triton", "pytorch-triton", "xformers", "fbgemm-gpu")
 # Beginnings of the names of packages whose versions follow the build.
 CUDA_PARTS = ("nvidia-", "cuda-")
+# torch brings those that its build needs, and a CPU build needs none.
+COME_WITH_TORCH = (*CUDA_PARTS, "triton")
 # CUDA version: the oldest and newest compute capability that PyTorch's builds for it have kernels for.
 _CUDA = {
     (13, 2): (7.5, 12.9),

@@ -2,13 +2,18 @@
 
 import json
 import os
+import platform
+import subprocess
+import sys
 
 import pytest
 from fastapi.testclient import TestClient
+from uv import find_uv_bin
 
 from api.app import create_app
 from bisector.errors import InputError
 from bisector.store.database import Database
+from tests.rig.index import wheel
 from workers.worker import Worker
 
 VERSIONS = ["1.0", "1.1", "1.2", "1.3", "2.0"]
@@ -56,6 +61,15 @@ def test_pins_that_are_tied_move_together_and_the_safe_lock_keeps_all_it_can(bet
     )
     assert (found.package, found.first) == ("tied", "1.2"), found.message
     assert found.safe_lock == lock("", pin00="1.3", pin01="2.0", tied="1.1")
+    assert [(pin.package, pin.safe) for pin in found.safe_lock_changes.pins] == [("pin00", "1.3"), ("tied", "1.1")]
+
+
+def test_a_pin_is_not_named_for_the_culprit_that_it_pulls_along(between):
+    """With pin00 1.3 the assert compares another number than with the bad lock, so such mixtures tell nothing."""
+    found = between(
+        "import pin00\nassert pin00.number() < 3", lock("1.0", "pin00", "tied"), lock("2.0", "pin00", "tied")
+    )
+    assert (found.package, found.first) == ("pin00", "1.3"), found.message
 
 
 def test_a_package_that_was_removed(between):
@@ -116,13 +130,100 @@ def test_the_command_takes_a_file_and_a_pipe(machine, published, tmp_path):
     os.close(reading)
     assert done.returncode == 0 and "pin01 2.0 is the first bad release" in done.stdout, done.stderr
     [found] = json.loads(machine.cli("list", "--json").stdout)["items"]
-    assert machine.cli("show", found["id"], "--safe-lock").stdout == "pin01==1.3\n"
+    assert machine.cli("show", found["id"], "--safe-lock").stdout == "Package Version\n------- -------\npin01   1.3\n"
+
+
+def test_the_command_follows_included_files(machine, published, tmp_path):
+    (tmp_path / "a.py").write_text(REPRO)
+    for folder, version in (("old", "1.3"), ("new", "2.0")):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "dev.txt").write_text("-r base.txt\npin02==1.0\n")
+        (tmp_path / folder / "base.txt").write_text(f"pin01=={version}\n")
+    done = machine.cli("run", "a.py", "--good", "old/dev.txt", "--bad", "new/dev.txt", "--no-explain")
+    assert "pin01 2.0 is the first bad release" in done.stdout and "--safe-lock >" not in done.stdout
+    assert "+++ base.txt\n@@ -1 +1 @@\n-pin01==2.0\n+pin01==1.3" in done.stdout
+    (tmp_path / "new/earlier.txt").write_text("-r base.txt\npin02==1.0\n")
+    refused = machine.cli("run", "a.py", "--good", "new/earlier.txt", "--bad", "new/dev.txt")
+    assert refused.returncode == 2 and "Both locks include the same base.txt" in refused.stderr
+
+
+def test_secrets_are_neither_stored_nor_shown(machine, published, tmp_path):
+    rest = "-i https://me:SECRET@a.invalid/simple\nc @ https://a.invalid/SECRET3/c-1-py3-none-any.whl\n"
+    for name, text in {"a.py": REPRO, "old.txt": f"{rest}pin01==1.3\n", "new.txt": f"{rest}pin01==2.0\n"}.items():
+        (tmp_path / name).write_text(text)
+    done = machine.cli("run", "a.py", "--good", "old.txt", "--bad", "new.txt", "--no-explain")
+    assert "masked" in done.stdout and "-pin01==2.0\n+pin01==1.3" in done.stdout and "--safe-lock >" not in done.stdout
+    [found] = json.loads(machine.cli("list", "--json").stdout)["items"]
+    assert "Do not save" in machine.cli("show", found["id"], "--safe-lock").stderr
+    stored = b"".join(path.read_bytes() for path in tmp_path.glob("db*"))
+    assert b"a.invalid/****1" in stored and b"SECRET" not in stored + (done.stdout + done.stderr).encode()
+
+
+def test_uv_installs_the_safe_lock_that_it_wrote(machine, between, index, tmp_path):
+    def uv(*words):
+        command = [find_uv_bin(), *words, "-q", "--default-index", index.simple, "--python", sys.executable]
+        subprocess.run(command, cwd=tmp_path, check=True, env=os.environ | {"UV_CACHE_DIR": str(tmp_path / "cache")})
+
+    def locks():
+        uv("export", "--frozen", "-o", "hashed.txt")
+        uv("export", "--frozen", "-o", "pylock.toml")
+        return {name: (tmp_path / name).read_text() for name in ("hashed.txt", "pylock.toml", "uv.lock")}
+
+    (tmp_path / "pyproject.toml").write_text('[project]\nname = "a"\nversion = "1"\ndependencies = ["pin01", "pin02"]')
+    uv("lock", "--resolution", "lowest")
+    old = locks()
+    uv("lock", "--upgrade")
+    uv("venv")
+    for name, text in locks().items():
+        found = between(REPRO, old[name], text)
+        assert (found.first, found.safe_lock_changes.caveats) == ("2.0", ())
+        (tmp_path / name).write_text(found.safe_lock)
+        if name == "uv.lock":
+            uv("sync", "--locked")
+        else:
+            uv("pip", "install", "--require-hashes", "--target", f"{name}.site", "-r", name)
+        site = ".venv/lib/*/site-packages" if name == "uv.lock" else f"{name}.site"
+        assert sorted(path.stem for path in tmp_path.glob(f"{site}/*.dist-info")) == ["pin01-1.3", "pin02-2.0"]
+
+
+def test_torchs_own_pins_follow_it_though_the_trials_ran_without_them(machine, own_index):
+    for number, version in enumerate(["1.0", "2.0"]):
+        own_index.publish("triton", version, day=number)
+        own_index.publish("torch", version, f"N = {number}", day=number, requires=[f"triton=={version}"])
+        own_index.publish("torch", f"{version}+cpu", f"N = {number}", shelf="cpu")
+    machine.values |= {"index_url": own_index.simple, "torch_index_url": own_index.url}
+    locks = {"good_lock": lock("1.0", "torch", "triton"), "bad_lock": lock("2.0", "torch", "triton")}
+    report = machine.bisect("import torch\nassert not torch.N", package=None, good=None, bad=None, **locks)
+    assert report.sides[1].pins == ["torch==2.0+cpu"] and report.bisection.safe_lock == locks["good_lock"]
+
+
+def test_the_index_release_of_a_fork_is_never_named(between):
+    fork = "pin00 @ git+https://example.invalid/pin00@abc\n"
+    found = between("import pin00\nassert pin00.number() < 3", lock("1.0", "tied") + fork, lock("2.0", "tied") + fork)
+    assert found.outcome == "inconclusive" and "pin00, which a lock takes from elsewhere" in found.message
+
+
+def test_a_legacy_requires_python_and_a_version_of_ubuntus(between, index):
+    for number, version in enumerate(["1.0", "2.0"]):
+        files = {"legacy.py": f"N = {number}"}
+        index.add("legacy", wheel("legacy", version, files), day=number, requires_python=">=3.5.*")
+    ubuntu = "python-debian===0.1.43ubuntu1\n"
+    found = between(
+        "import legacy\nassert not legacy.N", lock("1.0", "legacy") + ubuntu, lock("2.0", "legacy") + ubuntu
+    )
+    assert (found.package, found.first) == ("legacy", "2.0") and "python-debian" in found.notes[0]
+
+
+def test_the_node_takes_the_pins_for_its_own_machine(between, monkeypatch):
+    monkeypatch.setattr(platform, "machine", lambda: "aarch64")
+    bad = "pin01==2.0 ; platform_machine == 'aarch64'\npin01==1.2 ; platform_machine != 'aarch64'\n"
+    assert between(REPRO, "pin01==1.3", bad).safe_lock == bad.replace("2.0", "1.3")
 
 
 def test_the_api_takes_text_and_files(machine, published):
     db = Database(machine.settings)
     http = TestClient(create_app(db, "operator"), headers={"Authorization": "Bearer operator"})
-    files = {"repro": ("a.py", REPRO), "bad_lock": ("new.txt", "pin01==2.0")}
+    files = {"repro": ("a.py", REPRO), "bad_lock": ("new.txt", "pin01==2.0\n")}
     url = http.post("/api/v1/bisections", data={"good_lock": "pin01==1.3", "explain": "false"}, files=files).headers[
         "Location"
     ]

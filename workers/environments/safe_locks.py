@@ -1,0 +1,79 @@
+"""The safe lock of a question, with what only the index knows: the files of each held pin, and torch's parts."""
+
+import platform
+import re
+from dataclasses import dataclass
+from urllib.parse import urldefrag
+
+from packaging.version import Version
+
+from bisector.index import Index, without_credentials
+from bisector.locks import secrets
+from bisector.locks.lock import Lock
+from bisector.locks.safe.change import File
+from bisector.locks.safe.records import SafeLock
+from bisector.locks.safe.rewriting import safe_lock
+from bisector.settings import Settings
+from bisector.spec import Spec
+from bisector.trial import Recipe
+from workers.environments import torch_builds
+from workers.environments.resolution import Request, Resolver
+from workers.environments.solver import PAGE_SECONDS
+from workers.execution.task import Task, UntestableError
+
+
+@dataclass(frozen=True)
+class SafeLocks:
+    settings: Settings
+    index: Index
+    resolver: Resolver
+
+    def write(self, spec: Spec, bad: Recipe, safe: Recipe, task: Task) -> SafeLock:
+        """The bad lock, changed as the `safe` environment differs from the `bad` one."""
+        assert spec.locks and spec.bad_lock
+        task.activity = "writing the safe lock"
+        versions = _moved(bad, safe)
+        caveats = [] if safe.python == bad.python else [f"It is for Python {safe.python}, which it does not say."]
+        lock = spec.locks[1].on(platform.machine())
+        if versions.get("torch") and any(pin.name.startswith(torch_builds.COME_WITH_TORCH) for pin in lock.pins):
+            versions = {name: v for name, v in versions.items() if not name.startswith(torch_builds.COME_WITH_TORCH)}
+            try:
+                old, new = (self._with_parts(lock, recipe, task) for recipe in (bad, safe))
+                left_open = old.versions.keys() - lock.versions(bad.python).keys()
+                versions |= {name: version for name, version in _moved(old, new).items() if name not in left_open}
+            except UntestableError:
+                caveats.append("The pins of CUDA and triton are still those of the bad lock's torch.")
+        # An earlier release stored locks as they came.
+        texts = {"": secrets.masked(spec.bad_lock), **spec.bad_lock_includes}
+        return safe_lock(texts, (safe.python, platform.machine()), versions, self._files, caveats)
+
+    def _with_parts(self, lock: Lock, recipe: Recipe, task: Task) -> Recipe:
+        """torch in the lock's build, with the CUDA libraries that it pins. The trials may have had another build."""
+        build = next((pin.build for pin in lock.pins if pin.name == "torch" and pin.is_for(recipe.python)), "")
+        if build and not torch_builds.offered(self.settings):
+            raise UntestableError("PyTorch's index is not used")
+        version, locked = Version(recipe.versions["torch"]).public, lock.versions(recipe.python)
+        locked.pop("torch", None)
+        request = Request("torch", version, (), recipe.python, None, (build,) if build else (), locked)
+        resolved = self.resolver.resolve(request, task)
+        if resolved.torch_build != build:
+            raise UntestableError(f"torch {version} has no build {build}")
+        return Recipe(
+            recipe.python, tuple(pin for pin in resolved.pins if pin.startswith(torch_builds.COME_WITH_TORCH))
+        )
+
+    def _files(self, name: str, version: Version) -> list[File]:
+        index = self.index
+        if version.local and self.settings.torch_index_url not in (None, "off"):
+            index = Index(self.settings, f"{self.settings.torch_index_url}".rstrip("/") + f"/{version.local}")
+        listed = index.files(name, PAGE_SECONDS).get(Version(version.public), ())
+        return [
+            File(file.filename, without_credentials(urldefrag(file.url).url), file.digests["sha256"], file.size)
+            for file in listed
+            if Version(file.version or "0") == version and re.fullmatch(r"\w{64}", file.digests.get("sha256", ""))
+        ]
+
+
+def _moved(old: Recipe, new: Recipe) -> dict[str, str | None]:
+    before, after = ({name: pin.partition("+")[0] for name, pin in each.versions.items()} for each in (old, new))
+    return {name: after.get(name) for name in before.keys() | after.keys() if before.get(name) != after.get(name)}
