@@ -6,20 +6,11 @@ from api.context import Service
 from bisector import admission, codec
 from bisector.errors import ForbiddenError, InputError
 from bisector.intake import Question
+from bisector.report.questions import stored_options
 from bisector.spec import Options, Spec, parse
 from bisector.store import bisections, repros
 from bisector.store.tables import BisectionRow, WatchRow
 from bisector.store.tokens import Caller
-
-
-def stored_options(spec: Spec) -> dict[str, Any]:
-    """By their names in the REST API, without those at their default. A `git:` end is the ref that was asked."""
-    values = spec.model_dump(by_alias=True, include=set(Options.model_fields) - {"fresh"}, exclude_defaults=True)
-    if spec.locks:
-        return {name: value for name, value in values.items() if name not in ("package", "good", "bad", "dependencies")}
-    if spec.asked_ends:
-        values |= {role: end for role, end in zip(("good", "bad"), spec.asked_ends, strict=True) if end}
-    return values | {"dependencies": spec.dependencies}
 
 
 def changed_options(caller: Caller, row: BisectionRow | WatchRow, changes: dict[str, Any]) -> Options:

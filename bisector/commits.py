@@ -6,12 +6,18 @@ from typing import Literal
 Evidence = Literal["run", "blame"]
 
 GIT = "git:"
+TWO_LOCKS = "To compare two commits of your own, give their locks: --good <(git show HEAD~1:uv.lock) --bad uv.lock."
 _ID_DIGITS = 12
 _SHOWN_DIGITS = 10
 
 
 def is_git_end(end: str | None) -> bool:
     return end is not None and end.startswith(GIT)
+
+
+def is_relative_end(end: str) -> bool:
+    """Such as `git:HEAD~1`."""
+    return end.startswith((f"{GIT}HEAD~", f"{GIT}HEAD^"))
 
 
 def git_end(sha: str) -> str:
@@ -60,6 +66,16 @@ class Source:
 
 
 @dataclass(frozen=True)
+class Pick:
+    """One of the changes that a squashed commit lists. `parent` is known once it is found on the main branch."""
+
+    subject: str
+    pull_request: int | None
+    sha: str = ""
+    parent: str = ""
+
+
+@dataclass(frozen=True)
 class Commit:
     sha: str
     subject: str
@@ -67,6 +83,7 @@ class Commit:
     pull_request: int | None = None
     parents: tuple[str, ...] = ()
     picked_from: str = ""
+    picks: tuple[Pick, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -103,3 +120,5 @@ class CulpritCommit:
     pull_request_url: str = ""
     # Of a cherry-pick that says so: the hash that the same change has on the branch that it came from.
     picked_from: str = ""
+    # Of a commit that squashes several changes, and so has no pull request of its own to blame.
+    picks: tuple[Pick, ...] = ()

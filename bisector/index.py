@@ -147,6 +147,11 @@ class Index:
             return []
 
 
+def torch_index(settings: Settings, build: str) -> Index:
+    """The part of PyTorch's index that has one build, such as cu121 or nightly/cpu."""
+    return Index(settings, f"{settings.torch_index_url}".rstrip("/") + f"/{build}")
+
+
 def _by_version(page: ProjectPage) -> Files:
     files: Files = defaultdict(list)
     for file in page.packages:

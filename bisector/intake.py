@@ -9,7 +9,7 @@ from packaging.version import Version
 from bisector import releases
 from bisector.commits import is_git_end
 from bisector.errors import InputError
-from bisector.index import Index
+from bisector.index import Index, torch_index
 from bisector.locks.ends import read_ends
 from bisector.releases import Release
 from bisector.repro import needs, project, subject
@@ -144,4 +144,4 @@ def _nightly_index(options: Options, settings: Settings) -> Index:
         raise InputError(
             "--nightly needs BISECTOR_TORCH_INDEX_URL set to the root of PyTorch's wheel index.", "nightly"
         )
-    return Index(settings, f"{settings.torch_index_url}".rstrip("/") + "/nightly/cpu")
+    return torch_index(settings, "nightly/cpu")

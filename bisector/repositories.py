@@ -2,7 +2,10 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from urllib.parse import urlsplit
+
+from bisector.commits import Pick
 
 GITHUB = "https://github.com"
 _OWNER_AND_NAME = re.compile(r"\w[\w.-]{0,99}/(?!\.+$)[\w.-]{1,100}", re.ASCII)
@@ -13,6 +16,8 @@ _PULL_REQUEST_IN_SUBJECT = re.compile(r"^Merge pull request #(\d{1,9})\b|\(#(\d{
 _PULL_REQUEST_IN_BODY = re.compile(
     r"^(?:Pull[ -]Request(?:[ -]resolved)?: \S+/pull/|See merge request \S*!)(\d{1,9})\s*$", re.MULTILINE | re.I
 )
+_PICKED_FROM = re.compile(r"^[ \t]*\(cherry picked from commit ([0-9a-f]{7,64})\)", re.MULTILINE)
+_MOST_SUBJECT = 300
 # Labels of a package's links, the likeliest to be its repository first.
 _LABELS = ("source", "repo", "code", "github", "home", "tracker", "issue", "bug", "download", "change")
 
@@ -44,8 +49,27 @@ def pull_request(subject: str, body: str) -> int | None:
 
 
 def picked_from(body: str) -> str:
-    found = re.search(r"^\(cherry picked from commit ([0-9a-f]{7,64})\)", body, re.MULTILINE)
-    return found[1] if found else ""
+    """Empty unless the message names just one."""
+    found = _PICKED_FROM.findall(body)
+    return found[0] if len(set(found)) == 1 and not picks(body) else ""
+
+
+def picks(body: str) -> tuple[Pick, ...]:
+    """The changes that a message lists, if they are several: each by its pull request, its original, or both."""
+    found: list[Pick] = []
+    for line in body.split("\n"):
+        if original := _PICKED_FROM.match(line):
+            is_of_the_last = found and not found[-1].sha
+            found.append(replace(found.pop() if is_of_the_last else Pick("", None), sha=original[1]))
+        elif (number := pull_request(line.strip(" \t\r*-"), "")) and number not in (
+            pick.pull_request for pick in found
+        ):
+            found.append(Pick(printable(line.strip(" \t\r*-")), number))
+    return tuple(found) if len(found) > 1 else ()
+
+
+def printable(subject: str) -> str:
+    return "".join(letter if letter.isprintable() else " " for letter in subject[:_MOST_SUBJECT])
 
 
 def web_page(address: str) -> str:

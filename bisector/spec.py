@@ -221,6 +221,8 @@ class Spec(Options):
     good_is_newer: bool | None = None
     # (good, bad) as they were asked, once `git:` refs have been replaced by their commits.
     asked_ends: tuple[str | None, str] | None = None
+    # The words that named the repro on a terminal. They are only for the commands that reports offer.
+    typed_repro: tuple[str, ...] = ()
 
     @property
     def has_unresolved_ends(self) -> bool:

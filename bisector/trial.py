@@ -3,13 +3,14 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from bisector.commits import Source, Span
+from bisector.commits import Pick, Source, Span
 from bisector.locks.safe.records import SafeLock
 from bisector.releases import Release
 
 Purpose = Literal["ends", "search", "confirm", "audit", "explain", "commit", "recheck"]
 Behaviour = Literal["old", "new"]
 
+FOLLOW_THE_VERDICT = ("explain", "commit", "recheck")
 WHOLE_FILE = -1
 # Raise this when a change to the probe, the runner or the parsers changes what a trial gives. Runs of different
 # generations are never compared.
@@ -119,7 +120,7 @@ class Trial:
 
     @property
     def follows_the_verdict(self) -> bool:
-        return self.purpose in ("explain", "commit", "recheck")
+        return self.purpose in FOLLOW_THE_VERDICT
 
 
 @dataclass(frozen=True)
@@ -273,7 +274,7 @@ class Lookup:
     """Work for a node that is not a run. It is a leased row like a trial, which keeps the planners free of I/O."""
 
     kind: Literal[
-        "setup", "releases", "requirements", "diff", "ends", "commits", "blame", "latest", "main", "safe_lock"
+        "setup", "releases", "requirements", "diff", "ends", "commits", "blame", "latest", "main", "picks", "safe_lock"
     ]
     package: str = ""
     old: Recipe | None = None
@@ -349,4 +350,5 @@ class Answer:
     # Why a lookup about commits gave nothing.
     problem: str = ""
     needs_build: bool = False
+    picks: tuple[Pick, ...] | None = None
     safe_lock: SafeLock | None = None

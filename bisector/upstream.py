@@ -43,6 +43,11 @@ def compare_url(package: str, old: str, new: str) -> str:
     return f"https://github.com/{known.repositories[0]}/compare/{'...'.join(tags)}"
 
 
+def needs_submodules(package: str) -> bool:
+    """Whether its build does. A commit is built without them."""
+    return package in ("torch", "numpy")
+
+
 def repository_of(package: str) -> str | None:
     return next((upstream.repositories[0] for upstream in _KNOWN if package in upstream.packages), None)
 

@@ -5,6 +5,7 @@ import os
 import sys
 import threading
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Literal
 
 from bisector import intake
@@ -36,6 +37,9 @@ class Local:
         from workers.worker import Worker
 
         question = intake.ask(given.read(options), options, self._settings, Index(self._settings))
+        blocks = [word for block in given.blocks for word in ("--block", str(block))]
+        typed = (given.typed, *blocks) if given.typed else ()
+        question = replace(question, spec=question.spec.model_copy(update={"typed_repro": typed}))
         if warning := sandbox.warning(self._settings):
             print(f"Warning: {warning}", file=sys.stderr)
         if options.gpus and len(cards := devices.find_cards()) < options.gpus:

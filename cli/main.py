@@ -81,11 +81,12 @@ def show(
 @app.command()
 def logs(
     bisection_id: Id,
-    release: Annotated[str | None, typer.Argument(help="Default: both sides of the boundary.")] = None,
+    release: Annotated[str | None, typer.Argument(help="Or a commit. Default: both sides of the boundary.")] = None,
     trial: Annotated[int | None, typer.Option(help="One trial, by its number.")] = None,
     server: Server = None,
 ) -> None:
     """Print what trials wrote."""
+    from bisector.trial import FOLLOW_THE_VERDICT
     from cli import backends, terminal
 
     backend = backends.connect(server)
@@ -94,7 +95,14 @@ def logs(
     if trial is not None:
         chosen = [each for each in finished if each.id == trial]
     elif release:
-        chosen = [each for each in finished if each.release == release.lstrip("v") and each.purpose != "explain"]
+        # A trial that explains is filed under the first bad release, whatever code it ran.
+        own = [each for each in finished if each.purpose not in FOLLOW_THE_VERDICT]
+        commit = release.removeprefix("git:")
+        chosen = [each for each in own if each.release == release.lstrip("v")] or [
+            each
+            for each in finished
+            if each.kind == "commit" and len(commit) >= 7 and (each.commit or "").startswith(commit)
+        ]
     else:
         chosen = [side.trial for side in report.sides] or finished
     if not chosen:

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from bisector.commits import TWO_LOCKS, is_relative_end
 from bisector.errors import InputError
 from bisector.locks.reading import MAX_CHARACTERS
 from bisector.locks.requirements import included_files
@@ -18,7 +19,7 @@ from bisector.repro.bundle import MAX_TOTAL_BYTES
 from bisector.repro.forms import Given
 from bisector.settings import load_settings
 from bisector.spec import Options, parse
-from cli import surroundings
+from cli import installed, surroundings
 
 _LOCK_SUFFIX = re.compile(r"\.(txt|lock|toml|in|ya?ml)$")
 
@@ -34,7 +35,7 @@ def read(typed: Mapping[str, Any], *, local: bool) -> tuple[Given, Options]:
         inside = file.relative_to(folder).as_posix()
         # A command that knows the file by its name alone is meant for the file alone.
         if node or inside in values.setdefault("command", inside):
-            source, test = str(folder), inside
+            source, test = os.path.relpath(folder), inside
             print(f"{file.name} runs with the project in {folder}.", file=sys.stderr)
     if local:
         root = Path(source) if os.path.isdir(source) else Path()
@@ -48,10 +49,26 @@ def read(typed: Mapping[str, Any], *, local: bool) -> tuple[Given, Options]:
             includes = included_files(lock, partial(_included, Path(values[role]).expanduser().parent))
             values |= {role: None, f"{role}_lock": lock, f"{role}_lock_includes": includes}
     options = parse(Options, values)
+    _check_whose_history(options, file)
     try:
-        return replace(_given(source, options), blocks=tuple(typed["block"] or ())), options
+        given = replace(_given(source, options), blocks=tuple(typed["block"] or ()), typed=source)
     except OSError as error:
         raise InputError(f"Cannot read {error.filename or source}: {error.strerror}.", "repro") from None
+    added = {name: module for module, name in installed.providers(given, options).items()}
+    for name, module in added.items():
+        print(f"Adding {name}, which provides {module} in your environment.", file=sys.stderr)
+    return given, options.model_copy(update={"requirements": (*options.requirements, *added)}) if added else options
+
+
+def _check_whose_history(options: Options, repro: Path) -> None:
+    """Typed inside a project, `git:HEAD~1` is far more often meant for that project than for the package."""
+    ends = [end for end in (options.good, options.bad) if end and is_relative_end(end)]
+    is_in_a_project = any((folder / ".git").exists() for folder in (repro, *repro.parents))
+    if ends and is_in_a_project and not options.repository:
+        raise InputError(
+            f"{ends[0]} would be a commit of the repository of {options.package or 'the package under test'}, not of "
+            f"your project. {TWO_LOCKS} If you do mean the package's, name it with --repository."
+        )
 
 
 def _lock(typed: str | None) -> str | None:
@@ -99,12 +116,16 @@ def _variable(typed: str) -> tuple[str, str]:
 
 def _data(typed: str, root: Path) -> str:
     """NAME=PATH: the repro finds it under its absolute path, and under the name that it has from the project."""
+    given_name, _, typed = typed.partition("=") if "=" in typed and not os.path.exists(typed) else ("", "", typed)
     path = Path(os.path.abspath(os.path.expanduser(typed)))
     if not path.exists():
         raise InputError(f"--data {typed} does not exist.", "data")
     if load_settings().folder().is_relative_to(path.resolve()):
         raise InputError(f"--data {typed} holds Bisector's own files. Name the folder of the data itself.", "data")
-    name = path.relative_to(root.absolute()) if path.is_relative_to(root.absolute()) else Path(path.name)
+    root = Path(os.path.abspath(root))
+    name = Path(given_name or (path.relative_to(root) if path.is_relative_to(root) else path.name))
+    if name.is_absolute() or ".." in name.parts:
+        raise InputError(f"--data {given_name}={typed}: the name has to be a path inside the repro's folder.", "data")
     return f"{str(name).replace('=', '_')}={path.resolve()}"
 
 

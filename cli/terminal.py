@@ -149,13 +149,13 @@ def print_report(report: Report) -> None:
     print()
     out.print(clean("\n".join(notes)), style="dim", soft_wrap=True)
     print()
-    for finding in other_findings(head):
-        out.print(clean(f"Also: {finding.message}"), soft_wrap=True)
     if head.explanation:
         out.print(clean(head.explanation + avoid), soft_wrap=True)
     if head.since:
         how = f" To find the fix: {head.since.command}" if head.since.command else ""
         out.print(clean(head.since.message + how), soft_wrap=True)
+    for finding in other_findings(head):
+        out.print(clean(f"Also: {finding.message}"), soft_wrap=True)
     out.print(clean(head.message), style="bold", soft_wrap=True)
 
 
@@ -180,5 +180,5 @@ def print_bisections(bisections: Sequence[Bisection]) -> None:
 
 
 def print_log(trial: TrialSummary, log: str) -> None:
-    print(f"==> trial {trial.id}: {trial.release}, seed {trial.seed}, {trial.status} <==")
+    print(f"==> trial {trial.id}: {clean(trial.label or trial.release)}, seed {trial.seed}, {trial.status} <==")
     print(readable_log(log))

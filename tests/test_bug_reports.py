@@ -131,6 +131,24 @@ def test_the_ends_come_from_the_text(text, good, bad):
     )
 
 
+@pytest.mark.parametrize(
+    ("comment", "installed", "good", "bad"),
+    [
+        ("torch 1.6.0", "1.5.1", None, "1.5.1"),
+        ("avoids a bug in torch 1.5.0", "1.6.0", None, "1.6.0"),
+        ("needs torch 1.5.1 to work", "1.5.1", None, "1.5.1"),
+        ("works on 1.4.0", "1.5.1", "1.4.0", "1.5.1"),
+        ("works on 1.4.0, fails on 1.5.0", "1.4.0", "1.4.0", "1.5.0"),
+        ("fails on torch 1.5.0", "unknown", None, "1.5.0"),
+    ],
+)
+def test_the_stated_environment_outranks_a_comment(comment, installed, good, bad):
+    text = f"```python\nimport torch\ntorch.ones(1)  # {comment}\n```\n\nPyTorch version: {installed}\n"
+    released = {Version(v) for v in ("1.4.0", "1.5.0", "1.5.1", "1.6.0")}
+    said = Given("report.md", text.encode()).read(Options()).stated
+    assert subject.ends(Options(), "torch", said, released, []) == (good, bad)
+
+
 def test_a_dry_run_shows_the_question_and_fetches_nothing(machine, own_index):
     for version in ("1.4.0", "1.5.0", "1.5.1", "1.6.0"):
         own_index.publish("torch", version)

@@ -137,3 +137,14 @@ def test_tokens_are_made_listed_and_revoked(machine, tmp_path):
 def test_help_imports_nothing_heavy():
     code = "import sys, cli.main; print({'numpy', 'pydantic', 'sqlalchemy', 'fastapi'} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True) == "set()\n"
+
+
+def test_control_characters_of_a_repro_stay_out_of_markdown(machine):
+    repro = "import toy\nprint('\\x1b[31mred\\x1b[0m \\x07\\x08\\x9b', 'a' * toy.N)  # \x1b\x07"
+    report = machine.bisect(repro, good="1.0.0", bad="1.0.1")
+    document = machine.local.document(report.bisection.id, "md")
+    assert (
+        "red" in report.output_diff
+        and "+red" in document
+        and document.replace("\n", "").replace("\u2060", "").isprintable()
+    )

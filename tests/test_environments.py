@@ -6,6 +6,7 @@ from bisector.errors import MachineError
 from tests.conftest import CRASH
 from tests.rig.index import PYTHON, sdist, wheel
 from tests.rig.loopback import free_port
+from tests.test_projects import paste
 from workers.environments import cache, eviction, interpreters
 from workers.execution.task import Task
 
@@ -143,6 +144,15 @@ def test_nightlies_are_bisected_by_date(index, torch):
         index.publish("torch", f"3.0.dev2024010{day}+cpu", f"N = {int(day >= 4)}", shelf="nightly/cpu")
     found = torch(nightly=True, python=PYTHON, good="3.0.dev20240101", bad=None).bisection
     assert found.first == "3.0.dev20240104", found.message
+
+
+def test_the_commands_for_a_nightly_keep_its_index(index, torch, tmp_path):
+    for day, number in enumerate([0, 1, 0], start=1):
+        index.publish("torch", f"3.0.dev2024010{day}+cpu", f"N = {number}", shelf="nightly/cpu")
+    report = torch(nightly=True, python=PYTHON, good="3.0.dev20240101", bad="3.0.dev20240102", explain=True)
+    assert {"--nightly", "3.0.dev20240103"} <= set(report.bisection.since.command.split())
+    (tmp_path / "repro.py").write_text("import torch\nprint(torch.N)")
+    assert paste(report.sides[1].commands, tmp_path, index, BISECTOR_TORCH_INDEX_URL=index.url).stdout == "1\n"
 
 
 def test_torchvision_follows_the_torch_under_test(machine, index):

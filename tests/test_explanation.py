@@ -56,13 +56,38 @@ def test_two_hunks_that_are_needed_together(machine, index):
     assert culprit.patch.count("+    return 2") == 2 and "new" not in culprit.patch
 
 
-def test_a_patch_that_is_not_the_whole_cause_says_so(machine, index):
+def test_two_causes_that_each_suffice_are_both_in_the_patch(machine, index):
     publish(index, "twocauses", "1.0")
     publish(index, "twocauses", "2.0", rate="2", scale="2")
     found = machine.bisect(
         asserting("twocauses", "lib.rate() * lib.scale() == 1, 'wrong'"), package="twocauses", **ASK
     ).bisection
-    assert found.culprit.confirmed == ("applied",) and "not the whole cause" in found.explanation
+    assert found.culprit.confirmed == ("applied", "reverted") and found.culprit.patch.count("+    return 2") == 2
+
+
+@pytest.mark.parametrize("repro", ["assert lib.rate() * other.V == 1, 'wrong'", "print('loss', lib.rate() + other.V)"])
+def test_two_harmful_files_are_both_named(machine, index, repro):
+    name = f"twofiles{len(repro)}"
+    publish(index, name, "1.0", extra={f"{name}/other.py": "V = 1\n"})
+    publish(index, name, "2.0", rate="2", note="new", extra={f"{name}/other.py": "V = 2\n"})
+    found = machine.bisect(f"import {name} as lib\nfrom {name} import other\n{repro}", package=name, **ASK).bisection
+    assert found.culprit.files == (f"{name}/core.py", f"{name}/other.py") and "new" not in found.culprit.patch
+
+
+@pytest.mark.parametrize("bisected", ["torch", "trainer"])
+def test_triton_is_not_blamed_on_a_cpu(machine, own_index, tmp_path, bisected):
+    machine.values |= {"index_url": own_index.simple, "home": tmp_path / "home"}
+    for day, version in enumerate(["1.0", "2.0"]):
+        parts = [f"{name}=={version}" for name in ("triton", "nvidia-cudnn-cu12")]
+        for name in ("triton", "nvidia-cudnn-cu12"):
+            own_index.publish(name, version, day=10 * day)
+        own_index.publish("torch", version, files={"torch/_C.so": version}, day=10 * day, requires=parts)
+        own_index.publish("trainer", version, day=10 * day, requires=["torch"])
+    repro = "import torch\nassert open(torch.__path__[0] + '/_C.so').read() == '1.0'"
+    found = machine.bisect(repro, package=bisected, **ASK).bisection
+    said = " ".join([found.message, found.explanation, *found.notes])
+    assert found.culprit.package == "torch" and "cannot build; --nightly" in said
+    assert not any(word in said for word in ("triton", "nvidia", "--build"))
 
 
 def test_a_dependency_is_blamed_and_its_own_releases_are_bisected(machine, index):

@@ -1,5 +1,6 @@
 """Postgres, Redis, a server and Celery workers with separate homes; then something breaks."""
 
+import os
 import signal
 from collections import Counter
 from pathlib import Path
@@ -14,14 +15,16 @@ from tests.rig.fleet import Fleet, processes_under
 from tests.rig.loopback import until
 from workers import celery_app
 
-# The first trial of the search waits until the gate is opened.
-GATED = "import os, time, toy\nwhile toy.N == 7 and not os.path.exists('gate/open'): time.sleep(0.05)\n" + CRASH
+# The first trial of the search waits until the gate is touched. Any other change to data would start it over.
+GATED = "import os, time, toy\nwhile toy.N == 7 and not os.path.getmtime('gate/open'): time.sleep(0.05)\n" + CRASH
 
 
 @pytest.fixture
 def fleet(tmp_path, own_index, postgres, redis):
     own_index.publish_toy()
     (tmp_path / "gate").mkdir()
+    (tmp_path / "gate/open").touch()
+    os.utime(tmp_path / "gate/open", (0, 0))
     settings = {"database_url": postgres.database(), "broker_url": redis.url, "index_url": own_index.simple}
     settings |= {"lease_seconds": 3, "index_retries": "0", "data_sets": f'{{"gate": "{tmp_path}/gate"}}'}
     with Fleet(tmp_path, **settings) as fleet:

@@ -1,5 +1,8 @@
 """From what was typed to a checked question."""
 
+import io
+import re
+import zipfile
 from datetime import timedelta
 
 import pytest
@@ -12,7 +15,7 @@ from bisector.repro import subject
 from bisector.repro.forms import Given
 from bisector.settings import Settings
 from bisector.spec import Options, parse
-from tests.rig.index import EPOCH
+from tests.rig.index import EPOCH, wheel
 
 
 @pytest.fixture
@@ -69,6 +72,26 @@ def test_a_mirror_without_upload_times_is_named(ask, own_index):
 def test_an_unknown_import_is_not_guessed(ask):
     question = ask("import torch, mystery")
     assert question.spec.requirements == () and any("`mystery`" in n and "--with" in n for n in question.notices)
+
+
+def test_imports_whose_package_has_another_name(ask):
+    question = ask("import torch, pyro\nfrom stable_baselines3 import PPO", package="torch")
+    assert question.spec.requirements == ("pyro-ppl", "stable-baselines3")
+
+
+def test_the_users_own_environment_tells_which_package_has_an_import(machine, index, tmp_path):
+    site = tmp_path / ".venv/lib/python3.9/site-packages"
+    for name, module in (("oak-tree", "acorn/__init__.py"), ("space-a", "space/a.py"), ("space-b", "space/b.py")):
+        index.add(name, built := wheel(name, "1", {module: ""}))
+        zipfile.ZipFile(io.BytesIO(built[1])).extractall(site)
+    zipfile.ZipFile(
+        io.BytesIO(wheel("own", "1", {"own.py": "", "own-1.dist-info/direct_url.json": "{}"})[1])
+    ).extractall(site)
+    (tmp_path / "a.py").write_text("import acorn, space.b, toy\ndef later():\n    import own\nassert toy.N < 1")
+    words = ["run", "a.py", "--package=toy", "--good=1.0.0", "--bad=1.0.1", "--no-explain"]
+    done = machine.cli(*words, env={"VIRTUAL_ENV": ""})
+    assert "toy 1.0.1 is the first bad release" in done.stdout, done.stderr
+    assert re.findall(r"Adding (\S+),", done.stderr) == ["oak-tree", "space-b"]
 
 
 def test_the_two_lightnings_are_told_apart(ask):

@@ -127,6 +127,29 @@ def test_the_lock_is_the_default_and_can_be_set_aside(ask):
         ask(FILES | {"uv.lock": UV_LOCK + "<<<<<<< HEAD\n"})
 
 
+def test_a_dependency_group_that_is_broken_matters_only_if_asked_for(ask):
+    files = FILES | {"pyproject.toml": PYPROJECT + 'loop = [{include-group = "loop"}]'}
+    assert "editor" in ask(files, extra=["dev"]).spec.requirements
+    with pytest.raises(InputError, match="group loop cannot be read: Cyclic"):
+        ask(files, extra=["loop"])
+
+
+def test_a_freeze_from_ubuntu_and_a_legacy_range_of_pythons(ask):
+    setup = "from setuptools import setup\nsetup(name='mine', python_requires='>=3.5.*')"
+    files = {"setup.py": setup, "a.py": "", "requirements.txt": "dep==1\npython-debian===0.1.43ubuntu1\n~umpy==1.26\n"}
+    question = ask(files, command="a.py")
+    assert (question.spec.requirements, question.spec.project.requires_python) == (("dep",), ">=3.5")
+    assert any("python-debian" in notice for notice in question.notices)
+
+
+def test_the_secrets_in_a_projects_locks_are_not_kept(ask):
+    lines = "dep==1\n-i https://me:SECRET@a.invalid/simple\nc @ https://a.invalid/SECRET3/c-1-py3-none-any.whl\n"
+    question = ask(
+        {"a.py": "", "requirements.txt": lines, "uv.lock": UV_LOCK.replace("//", "//me:SECRET@")}, command="a.py"
+    )
+    assert "SECRET" not in f"{dict(question.repro.files)}{question.notices}{question.spec}"
+
+
 def test_a_dependency_from_elsewhere_is_never_taken_from_the_index(ask):
     sources = "[tool.uv.sources]\ncore = {workspace = true}\nfork = {git = 'https://example.invalid/fork'}"
     files = {

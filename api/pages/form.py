@@ -3,14 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from packaging.requirements import Requirement
 from sqlmodel import Session
 
 from api.pages import excerpts
 from api.pages.templating import ROOT
-from api.reruns import stored_options
 from bisector import admission
 from bisector.report import assemble
+from bisector.report.questions import changes_for_the_fix, stored_options
 from bisector.repro import archive, bundle
 from bisector.repro.imports import PACKAGES
 from bisector.repro.revision import declared_in
@@ -84,8 +83,4 @@ def _for_the_fix(session: Session, row: BisectionRow, spec: Spec) -> dict[str, A
     if found.since is None or found.since.status != "fixed":
         return {}
     package = found.culprit.package if found.culprit else spec.package
-    values: dict[str, Any] = {"package": package, "good": found.since.at, "bad": found.since.last_bad}
-    if package != spec.package:
-        others = [line for line in spec.requirements if Requirement(line).name != package]
-        values |= {"repository": None, "with": others if spec.locks else [*others, spec.package]}
-    return values
+    return changes_for_the_fix(spec, package, found.since)

@@ -1,5 +1,6 @@
 """Which commit is at fault: the search for a release, over the commits between the culprit's two releases."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -70,7 +71,25 @@ def which_commit(oracle: Oracle, suspect: Suspect) -> Located:
         if not inner.span or not inside or not inside.commit or len(inside.commit.suspects) > 1:
             break
         found, span = replace(inside, remark=f"It came with the merge {short(merge.sha)}."), inner.span
-    return found
+    return _unsquashed(oracle, suspect, found, span, answer.recipe)
+
+
+def _unsquashed(oracle: Oracle, suspect: Suspect, found: Located, span: Span, held: Recipe) -> Located:
+    """A patch release may be one commit that lists its changes. Those are searched where they were first made."""
+    commit = found.commit
+    if commit is None or not commit.picks or len(commit.suspects) > 1:
+        return found
+    picks = oracle.answer(Lookup("picks", suspect.package, new=suspect.new, commits=(commit.sha,))).picks
+    if picks is not None and len(picks) < 2:
+        own = next(each for each in span.line if each.sha == commit.sha)
+        return replace(found, commit=_described(span, [replace(own, picks=())], commit.evidence))
+    originals = [pick for pick in picks or () if pick.parent]
+    inner = span_of(oracle, suspect, (originals[0].parent, originals[-1].sha)) if originals else None
+    with contextlib.suppress(BudgetError):
+        inside = inner and inner.span and _Search(oracle, suspect, inner.span, inner.recipe or held).locate_in_merge()
+        if inside and inside.commit and inside.commit.suspects in [(pick.sha,) for pick in originals]:
+            return replace(inside, remark=f"It came with {short(commit.sha)}, which squashes it with other changes.")
+    return replace(found, commit=replace(commit, picks=picks or commit.picks))
 
 
 def blamed(oracle: Oracle, suspect: Suspect, patch: str) -> Located:
@@ -82,16 +101,18 @@ def blamed(oracle: Oracle, suspect: Suspect, patch: str) -> Located:
 
 def _described(span: Span, suspects: Sequence[Commit], evidence: Evidence) -> CulpritCommit:
     last, page = suspects[-1], span.source.page
+    number = None if last.picks else last.pull_request
     return CulpritCommit(
         last.sha,
         last.subject,
         last.date,
-        last.pull_request,
+        number,
         repositories.commit_url(page, last.sha),
         tuple(commit.sha for commit in suspects),
         evidence,
-        repositories.pull_request_url(page, last.pull_request),
+        repositories.pull_request_url(page, number),
         last.picked_from,
+        last.picks,
     )
 
 

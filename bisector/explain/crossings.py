@@ -14,6 +14,8 @@ from bisector.trial import Lookup, Recipe
 
 PYTHON = "python"
 ABSENT = "absent"
+# These serve only torch on a GPU.
+PARTS_OF_TORCH = ("nvidia-", "cuda-", "triton", "pytorch-triton")
 _requirement = lru_cache(maxsize=4096)(Requirement)
 
 
@@ -89,11 +91,17 @@ class Crossings:
 
     def suspect(self, name: str, partners: Collection[str] = (), remark: str = "") -> Suspect:
         """With all else that it pulls along already in place, its own move is the only difference."""
+        # What torch pins moves whenever torch does. It is far less likely at fault, and not at all with no GPU.
+        if name.startswith(PARTS_OF_TORCH) and "torch" in self.tied([name]) and name in self.tied(["torch"]):
+            name = "torch"
         pulled = self.pulled(name)
-        inseparable = sorted(self.tied([name]) - self.tied([*pulled, *partners]) - {name})
+        inseparable = self.that_can_matter(self.tied([name]) - self.tied([*pulled, *partners]) - {name})
         ends = self.recipe([*pulled, *partners]), self.recipe([name, *partners])
         together = tuple(f"{other} {version_of(self._oracle.new, other)}" for other in partners)
         return Suspect(name, *ends, together, remark, inseparable=tuple(n for n in inseparable if n in self._old))
+
+    def that_can_matter(self, companions: Collection[str]) -> list[str]:
+        return sorted(name for name in companions if self._oracle.spec.gpus or not name.startswith(PARTS_OF_TORCH))
 
     def pulled(self, name: str) -> list[str]:
         """What it cannot move without, but what can move without it."""

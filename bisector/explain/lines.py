@@ -1,5 +1,6 @@
 """Which lines are at fault: lay parts of one version of the culprit over the other, files first, then hunks."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -127,6 +128,40 @@ def which_lines(oracle: Oracle, suspect: Suspect, culprit: Culprit) -> Iterator[
     yield replace(
         found, confirmed=("applied", "reverted") if other_way else found.confirmed, partial=other_way is False
     )
+    if other_way is False and (whole := _with_the_rest(mixer, hunks, not reverts)):
+        yield replace(described(whole), narrowed="hunks", confirmed=("applied", "reverted"))
+
+
+def _with_the_rest(mixer: _Mixer, hunks: list[Edit], reverts: bool) -> list[Edit]:
+    """Hunks that flip only one way are a part of the cause. These are they and the others, or none if not found."""
+    flips = partial(mixer.flips, reverts=reverts)
+    every = mixer.hunks([(path, WHOLE_FILE) for path in mixer.difference.files])
+    others = [hunk for hunk in every if hunk not in hunks]
+    for rest in (mixer.likely(others), others):
+        if 0 < len(rest) <= _MOST_TANGLED and flips([*hunks, *rest]):
+            whole = [*hunks, *minimise(rest, flips, hunks)]
+            return whole if all(mixer.flips(whole, way, confirm=True) for way in (False, True)) else []
+    return []
+
+
+def outlasts_its_patch(oracle: Oracle, suspect: Suspect, culprit: Culprit) -> bool:
+    """Whether the new release still has the change once the lines of one of its commits are taken out."""
+    difference = oracle.answer(Lookup("diff", suspect.package, suspect.old, suspect.new, culprit.files)).difference
+    own = _changed_lines(culprit.patch)
+    edits = tuple(
+        (path, number)
+        for path in culprit.files
+        for number, hunk in enumerate(difference.files.get(path, ()) if difference else ())
+        if _changed_lines(hunk.text) & own
+    )
+    if {path for path, _ in edits} != set(culprit.files):
+        return False
+    overlay = Overlay(suspect.old, suspect.package, edits, reverts=True)
+    return oracle.side(suspect.new, overlay) == "new" and oracle.side(suspect.new, overlay, confirm=True) == "new"
+
+
+def _changed_lines(patch: str) -> set[str]:
+    return {line for line in patch.split("\n") if re.match(r"[+-](?!\+\+ |-- ).*\w", line)}
 
 
 def _fewest_hunks(mixer: _Mixer, hunks: list[Edit], reverts: bool) -> tuple[list[Edit], bool]:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from bisector.explain.crossings import PYTHON, Crossings, Suspect, version_of
+from bisector.explain.crossings import PARTS_OF_TORCH, PYTHON, Crossings, Suspect, version_of
 from bisector.explain.lines import which_lines
 from bisector.explain.minimiser import minimise, sift
 from bisector.explain.oracle import Oracle
@@ -12,8 +12,6 @@ from bisector.trial import Recipe
 # Mixtures that may fail to run before plain halving is given up.
 _PATIENCE = 3
 _MOST_ROUNDS = 3
-# These hold no Python that a repro runs.
-_PARTS_OF_TORCH = ("nvidia-", "cuda-", "triton")
 
 
 def _moved(old: Recipe, new: Recipe) -> list[str]:
@@ -22,7 +20,7 @@ def _moved(old: Recipe, new: Recipe) -> list[str]:
 
 
 def _likelihood(name: str) -> tuple[bool, bool, str]:
-    return name.startswith(_PARTS_OF_TORCH), name != "torch", name
+    return name.startswith(PARTS_OF_TORCH), name != "torch", name
 
 
 def _among_the_moved(oracle: Oracle) -> Suspect:
@@ -39,7 +37,7 @@ def _among_the_moved(oracle: Oracle) -> Suspect:
     if oracle.side(suspect.new, confirm=True) != "new":
         return replace(suspect, shown=False)
     first, *others = sorted((suspect.package, *suspect.inseparable), key=_likelihood)
-    return replace(suspect, package=first, inseparable=tuple(others))
+    return replace(suspect, package=first, inseparable=tuple(crossings.that_can_matter(others)))
 
 
 def which_pin(oracle: Oracle) -> Suspect:
@@ -65,7 +63,7 @@ def which_pin(oracle: Oracle) -> Suspect:
 
 def _by_its_lines(oracle: Oracle, suspect: Suspect) -> Suspect:
     """Of packages that cannot be moved apart, the one whose files bring the change."""
-    names = [name for name in (suspect.package, *suspect.inseparable) if not name.startswith(_PARTS_OF_TORCH)]
+    names = [name for name in (suspect.package, *suspect.inseparable) if not name.startswith(PARTS_OF_TORCH)]
     for name in names[:_MOST_ROUNDS] if len(names) > 1 else ():
         one = replace(suspect, package=name, inseparable=())
         if name in one.new.versions and any(found.files for found in which_lines(oracle, one, culprit_of(oracle, one))):

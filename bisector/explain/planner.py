@@ -7,7 +7,7 @@ from bisector.candidates.releases import release_range
 from bisector.commits import git_end, is_git_end, short
 from bisector.explain.commits import Located, blamed, not_run, span_of, which_commit
 from bisector.explain.crossings import PYTHON, Suspect, version_of
-from bisector.explain.lines import which_lines
+from bisector.explain.lines import outlasts_its_patch, which_lines
 from bisector.explain.oracle import BudgetError, NeedError, Oracle
 from bisector.explain.packages import culprit_of, own_releases, which_package
 from bisector.explain.pins import which_pin
@@ -15,6 +15,7 @@ from bisector.explain.since import since
 from bisector.judges.judge import Judge
 from bisector.releases import Release
 from bisector.search.belief import Belief
+from bisector.search.findings import leading
 from bisector.search.history import History
 from bisector.search.inquiry import inquire
 from bisector.search.planner import compare_ends
@@ -44,7 +45,9 @@ def explain(
     inquiry = inquire(Belief(history, searched, judge), 1, (), may_run=False)
     if inquiry.is_drift:
         return Explanation(None, ""), None
-    belief = next((one.belief for one in inquiry.boundaries if one.first == verdict.first), inquiry.whole)
+    # Two findings may have one release, and it is the leading one that is explained.
+    found = filter(None, [leading(inquiry), *inquiry.boundaries])
+    belief = next((one.belief for one in found if one.first == verdict.first), inquiry.whole)
     assert verdict.before and verdict.first
     boundary = (belief.range.good, belief.range.bad) if spec.locks else (verdict.before, verdict.first)
     budgets: dict[Purpose, int] = {
@@ -109,8 +112,11 @@ def _narrowing(oracle: Oracle, verdict: Verdict) -> Iterator[Explanation]:
     if not spec.explain:
         return
     if narrow:
+        culprit = whole
         for culprit in which_lines(narrow, replace(suspect, old=narrow.old, new=narrow.new), whole):
             yield _worded(suspect, culprit, located)
+        if culprit.confirmed and outlasts_its_patch(oracle, suspect, culprit):
+            yield from _with_later_causes(oracle, suspect, culprit, located)
         return
     # Where packages cannot be moved apart, only their lines can tell which is at fault.
     for name in (suspect.package, *suspect.inseparable[:_MOST_INSEPARABLE]):
@@ -125,6 +131,20 @@ def _narrowing(oracle: Oracle, verdict: Verdict) -> Iterator[Explanation]:
             yield _worded(one, replace(culprit, commit=looked_up.commit), remarks)
         if culprit.files:
             return
+
+
+def _with_later_causes(oracle: Oracle, suspect: Suspect, first: Culprit, located: Located) -> Iterator[Explanation]:
+    """The search finds the first commit with the change. A later one may bring it as well, and hides behind that."""
+    assert first.commit
+    release = f"{first.package} {version_of(suspect.new, first.package)}"
+    more = f"Without these lines {release} still has the change, so a later commit brings it too."
+    yield _worded(suspect, replace(first, partial=True), replace(located, remark=f"{located.remark} {more}".strip()))
+    for culprit in which_lines(oracle, suspect, culprit_of(oracle, suspect)):
+        if len(culprit.confirmed) == 2 and set(culprit.files) >= set(first.files):
+            which = f"Commit {short(first.commit.sha)} is the first to bring it, in {', '.join(first.files)}."
+            told = _worded(suspect, culprit, Located())
+            whole = replace(first, files=culprit.files, patch=culprit.patch, confirmed=culprit.confirmed)
+            yield replace(told, culprit=whole, message=f"{told.message} {which} The other lines came later.")
 
 
 def _with_commit(culprit: Culprit, located: Located) -> Culprit:

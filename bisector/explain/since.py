@@ -22,7 +22,7 @@ def _since(oracle: Oracle, package: str) -> Since:
         return Since("unknown", f"{subject} was not tried: {latest.problem}.")
     side = "new" if latest.recipe == oracle.newest else _side(oracle, latest.recipe)
     if side == "old":
-        return Since("fixed", f"It is fixed by {release.rstrip(',')}.", latest.ref, known)
+        return Since("fixed", f"It is gone in {release} so the fix came after {known} and by then.", latest.ref, known)
     if side is None:
         return Since("unknown", f"Whether it is fixed is not known: {release} {oracle.why_unusable(latest.recipe)}.")
 

@@ -11,7 +11,7 @@ from bisector import codec
 from bisector.locks.secrets import masked
 from bisector.metrics.names import better_by_name, is_cost
 from bisector.placement import why_waiting
-from bisector.report import commit_words, reproduce
+from bisector.report import commit_words, questions, reproduce
 from bisector.report.advice import advice_in
 from bisector.report.comparable import yardstick_of
 from bisector.report.outlook import outlook
@@ -54,7 +54,9 @@ def summary(session: Session, row: BisectionRow) -> Bisection:
     since = explanation.since if explanation else None
     if since and since.status == "fixed":
         package = culprit.package if culprit else spec.package
-        since = replace(since, command=commit_words.command_for_the_fix(spec, row.name, package, since))
+        since = replace(
+            since, command=questions.command(spec, row.name, questions.changes_for_the_fix(spec, package, since))
+        )
     message = _lead(spec, verdict, culprit) if verdict else _progress(session, row, progress)
     notices = codec.decode(list[str], row.notices)
     if spec.locks:
@@ -70,7 +72,7 @@ def summary(session: Session, row: BisectionRow) -> Bisection:
         first=verdict.first if verdict else None,
         suspects=list(verdict.suspects if verdict else ()),
         confidence=verdict.confidence if verdict else None,
-        message=f"{message} {commit_words.sentence(culprit.commit)}" if culprit and culprit.commit else message,
+        message=_with_commit(message, verdict, culprit),
         culprit=culprit,
         runs=row.runs,
         environments=row.environments,
@@ -116,6 +118,15 @@ def _lead(spec: Spec, verdict: Verdict, culprit: Culprit | None) -> str:
     contrast = f"{verdict.contrast}." if verdict.contrast else verdict.message.partition(": ")[2]
     release = f"{spec.package} {verdict.first}"
     return f"{who} is the {role}, not {spec.package} itself: it comes with {release}, where {contrast}"
+
+
+def _with_commit(message: str, verdict: Verdict | None, culprit: Culprit | None) -> str:
+    """The commit is that of the first finding, so it comes before what the message says of the others."""
+    if verdict is None or culprit is None or culprit.commit is None:
+        return message
+    own = verdict.findings[0].message if verdict.findings else message
+    own = own if message.startswith(own) else message
+    return f"{own} {commit_words.sentence(culprit.commit)}{message.removeprefix(own)}"
 
 
 def _progress(session: Session, row: BisectionRow, progress: Progress) -> str:
@@ -262,7 +273,7 @@ def report(session: Session, row: BisectionRow, metric: str | None = None, *, wi
         bisection=head,
         options=spec.model_dump(
             by_alias=True,
-            exclude={"imports", "ends_only", "project", "good_is_newer", "locks", *LOCK_TEXTS},
+            exclude={"imports", "ends_only", "project", "good_is_newer", "locks", "typed_repro", *LOCK_TEXTS},
         )
         | {"env": dict.fromkeys(spec.env, "...")},
         releases=releases,

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from bisector.spec import Spec
 from bisector.trial import Recipe, Trial
 
+_TORCH_INDEX = "BISECTOR_TORCH_INDEX_URL"
+
 
 def lock_text(recipe: Recipe) -> str:
     lines = [f"# Python {recipe.python}", *(f"# repair: {repair}" for repair in recipe.repairs)]
@@ -18,7 +20,16 @@ def commands(spec: Spec, command: Sequence[str], trial: Trial, recipe: Recipe) -
     folder = f"env-{trial.release}".replace(":", "-")
     install = ["uv", "pip", "install", "--python", folder, "--no-deps"]
     build = ["--torch-backend", recipe.torch_build] if recipe.torch_build and not spec.nightly else []
-    lines = [f"uv venv --python {recipe.python} --clear {folder}", shlex.join([*install, *build, *recipe.pins])]
+    # The index's address is the operator's, and may hold a login.
+    nightlies = "".join(
+        f' --find-links "${{{_TORCH_INDEX}?set {_TORCH_INDEX} first}}/nightly/cpu/{name}/"'
+        for name, version in recipe.versions.items()
+        if spec.nightly and ".dev" in version
+    )
+    lines = [
+        f"uv venv --python {recipe.python} --clear {folder}",
+        shlex.join([*install, *build, *recipe.pins]) + nightlies,
+    ]
     lines += [shlex.join([*install, f"git+{source.address}@{source.sha}"]) for source in recipe.sources]
     if spec.project.installs:
         lines.append(shlex.join([*install, "-e", "."]))

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from markdown_it import MarkdownIt
 
@@ -167,6 +167,7 @@ def read(text: str, name: str, chosen: tuple[int, ...] = ()) -> Report:
     ][:_MOST_BLOCKS]
     if _COLAB.search(text):
         script.notices.append(f"{name} also links to a Colab or Kaggle notebook, which was not read. {_DOWNLOAD}")
-    code_lines = {line.strip() for code in blocks for line in code.split("\n") if "#" not in line}
+    code_lines = dict.fromkeys(line.strip() for code in blocks for line in code.split("\n"))
     prose = "\n".join(line for line in text.split("\n") if line.strip() not in code_lines)
-    return Report(script, stated.statements(prose))
+    commented = stated.statements("\n".join(line for line in code_lines if "#" in line))
+    return Report(script, (*stated.statements(prose), *(replace(each, in_comment=True) for each in commented)))

@@ -27,6 +27,7 @@ class Statement:
     package: str | None
     version: str
     role: Role
+    in_comment: bool = False
 
 
 @dataclass(frozen=True)

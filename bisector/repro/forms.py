@@ -23,6 +23,8 @@ class Given:
     name: str
     content: bytes | Mapping[str, bytes]
     blocks: tuple[int, ...] = ()
+    # How a terminal's user named it.
+    typed: str = ""
 
     def read(self, options: Options) -> Repro:
         if isinstance(self.content, Mapping):

@@ -1,6 +1,6 @@
 """What a repro imports, and the packages behind those imports.
 
-Only names in the table are installed: an import's name on an index may belong to anyone.
+No package is installed for having an import's name, since on an index that name may belong to anyone.
 """
 
 import ast
@@ -21,7 +21,9 @@ _SAME_NAME = """accelerate albumentations datasets deepspeed diffusers einops ev
     jax joblib keras kornia librosa lightgbm lightning matplotlib mlflow networkx nltk numba numpy omegaconf onnx
     onnxruntime optuna packaging pandas peft plotly polars psutil pyarrow pydantic pytest requests rich safetensors
     scipy seaborn sentencepiece setuptools six statsmodels sympy tensorboard tensorflow timm tokenizers torch torchaudio
-    torchinfo torchmetrics torchtext torchvision tqdm transformers wandb xgboost click"""
+    torchinfo torchmetrics torchtext torchvision tqdm transformers wandb xgboost click
+    bitsandbytes botorch captum catboost equinox geoopt gpytorch monai numpyro opacus pymc skorch spacy tensordict
+    tensorly torchdata torchdiffeq torchrl torchsde torchsummary trl webdataset xarray"""
 PACKAGES = {name: name for name in _SAME_NAME.split()} | {
     "IPython": "ipython",
     "PIL": "pillow",
@@ -29,20 +31,34 @@ PACKAGES = {name: name for name in _SAME_NAME.split()} | {
     "bs4": "beautifulsoup4",
     "cv2": "opencv-python-headless",
     "dateutil": "python-dateutil",
+    "haiku": "dm-haiku",
     "huggingface_hub": "huggingface-hub",
     "hydra": "hydra-core",
     "ignite": "pytorch-ignite",
     "lightning_fabric": "pytorch-lightning",
+    "lightning_utilities": "lightning-utilities",
+    "ml_collections": "ml-collections",
     "mpl_toolkits": "matplotlib",
+    "open_clip": "open-clip-torch",
+    "opt_einsum": "opt-einsum",
     "pkg_resources": "setuptools",
     "pl_bolts": "lightning-bolts",
     "pylab": "matplotlib",
+    "pyro": "pyro-ppl",
+    "pytorch_forecasting": "pytorch-forecasting",
     "pytorch_lightning": "pytorch-lightning",
+    "pytorch_metric_learning": "pytorch-metric-learning",
+    "sb3_contrib": "sb3-contrib",
+    "segmentation_models_pytorch": "segmentation-models-pytorch",
+    "sentence_transformers": "sentence-transformers",
     "skimage": "scikit-image",
     "sklearn": "scikit-learn",
+    "stable_baselines3": "stable-baselines3",
     "tensorboardX": "tensorboardx",
+    "tensorflow_probability": "tensorflow-probability",
     "torch_geometric": "torch-geometric",
     "typing_extensions": "typing-extensions",
+    "umap": "umap-learn",
     "yaml": "pyyaml",
 }
 _MOST_PARSED_FILES = 300

@@ -83,6 +83,19 @@ def _said(stated: Sequence[Statement], package: str, role: Role, released: Colle
     return {version for version in released if version in said}
 
 
+def _believed(stated: Sequence[Statement], package: str, released: Collection[Version]) -> Sequence[Statement]:
+    """A comment may be as old as the code around it, so it yields to the version on which the text has the bug."""
+    text, comments = ([each for each in stated if each.in_comment is kind] for kind in (False, True))
+    failing = _said(text, package, "bad", released) or _said(text, package, "installed", released)
+    failing -= _said(text, package, "good", released)
+    # With "works on 1.4, fails on 1.5" in a comment and 1.4 installed, the reporter has gone back.
+    if _said(comments, package, "bad", released):
+        failing -= _said(comments, package, "good", released)
+    if not failing:
+        return stated
+    return [*text, *(each for each in comments if each.role == "good" and Version(each.version) not in failing)]
+
+
 def ends(
     options: Options, package: str, stated: Sequence[Statement], released: Collection[Version], notices: list[str]
 ) -> tuple[str | None, str | None]:
@@ -90,6 +103,7 @@ def ends(
     good, bad = options.good, options.bad
     if not stated:
         return good, bad
+    stated = _believed(stated, package, released)
     goods, bads = (_said(stated, package, role, released) for role in ("good", "bad"))
     goods, bads = goods - bads, bads - goods
     taken = []

@@ -23,7 +23,7 @@ def question_digest(question: Question) -> str:
     unset = {
         name for name in ("asked_ends", "good_lock_includes", "bad_lock_includes") if not getattr(question.spec, name)
     }
-    return codec.digest(question.repro.digest, question.spec.model_dump(by_alias=True, exclude=unset))
+    return codec.digest(question.repro.digest, question.spec.model_dump(by_alias=True, exclude={*unset, "typed_repro"}))
 
 
 def start(

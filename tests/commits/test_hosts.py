@@ -1,13 +1,22 @@
 """Fetching from the hosts of repositories."""
 
+import contextlib
+import os
+import shutil
+import signal
 import subprocess
+import threading
+from base64 import b64encode
 
+import psutil
 import pytest
 
 from tests.rig.bisecting import bisect, commit_only, repro, simple
 from tests.rig.fleet import Fleet
-from tests.rig.loopback import free_port
+from tests.rig.loopback import free_port, until
 from tests.rig.repositories import GitHost, StaticHost
+from workers.commits.repository import opened
+from workers.execution.task import Task
 
 
 def test_without_a_repository_a_tag_or_a_host_the_release_verdict_stands(machine, history):
@@ -52,3 +61,79 @@ def test_nodes_fetch_for_themselves_from_the_operators_host(history, index, post
         page = fleet.http.get(f"/bisections/{found['id']}").text
         assert "&lt;script&gt;alert(1)" in page and "<script>alert" not in page
     assert not (tmp_path / "api/repositories").exists()
+
+
+@pytest.mark.parametrize("hashes", ["sha1", "sha256"])
+@pytest.mark.parametrize("is_hosted", [False, True])
+def test_the_users_settings_of_git_and_the_kind_of_hash_change_nothing(
+    machine, history, tmp_path, monkeypatch, hashes, is_hosted
+):
+    lib = history(f"set{hashes}{int(is_hosted)}", hashes=hashes)
+    culprit = simple(lib)
+    (tmp_path / "gitconfig").write_text("[safe]\nbareRepository = explicit\n")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "gitconfig"))
+    # As init.defaultObjectFormat does from git 2.47 on.
+    other = "sha256" if hashes == "sha1" else "sha1"
+    (tmp_path / "git").write_text(f'#!/bin/sh\nGIT_DEFAULT_HASH={other} exec {shutil.which("git")} "$@"\n')
+    (tmp_path / "git").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    with GitHost(tmp_path / "host") as host:
+        found = commit_only(machine, lib, repository=f"{host.url}/acme/{lib.name}" if is_hosted else str(lib.path))
+    assert found.culprit.commit and found.culprit.commit.sha == culprit, found.notes
+
+
+def test_a_branch_that_the_host_has_deleted_is_gone(machine, history, tmp_path):
+    lib = history("pruned")
+    simple(lib)
+    lib.git("branch", "topic")
+    with GitHost(tmp_path / "host") as host, opened(machine.settings, f"{host.url}/acme/pruned", Task()) as repository:
+        assert repository.resolve("topic~1") == lib.git("rev-parse", "main~1")
+        lib.git("branch", "-D", "topic")
+        assert repository.resolve("topic") is None
+
+
+class LockedHost(GitHost):
+    """It wants a login, and answers only while `open` is set."""
+
+    def __init__(self, folder):
+        super().__init__(folder)
+        self.open, self.logins = threading.Event(), []
+
+    def answer(self, request):
+        if request.headers.get("Authorization") != "Basic " + b64encode(b"me:pass/w0rd").decode():
+            return 401, {"WWW-Authenticate": "Basic"}, b""
+        self.logins.append(request.path)
+        self.open.wait(60)
+        return super().answer(request)
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+def test_git_shows_no_password_and_ends_with_the_command(machine, history, tmp_path, ending):
+    lib = history(f"private{int(ending)}")
+    simple(lib)
+    (tmp_path / "repro.py").write_text(repro(lib))
+    words = [
+        "run",
+        "repro.py",
+        f"--package={lib.name}",
+        f"--repository=acme/{lib.name}",
+        "--good=1.0",
+        "--bad=git:main",
+    ]
+    with LockedHost(tmp_path / "host") as host:
+        machine.values["git_host_url"] = host.url.replace("//", "//me:pass%2Fw0rd@")
+        with machine.start(*words) as command:
+            until(lambda: host.logins)
+            children = psutil.Process(command.pid).children(recursive=True)
+            arguments = " ".join(word for child in children for word in child.cmdline())
+            command.send_signal(ending)
+        assert host.url in arguments and "w0rd" not in arguments
+        until(lambda: not any(map(is_running, children)), seconds=30)
+        host.open.set()
+        assert "pull request 42" in machine.cli(*words, "--no-explain").stdout
+
+
+def is_running(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False

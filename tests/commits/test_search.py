@@ -195,3 +195,30 @@ def test_the_budget_of_commits_is_its_own(machine, history):
     simple(lib)
     found = bisect(machine, lib, commit_runs=1)
     assert any("--commit-runs" in note for note in found.notes) and "+    return 2" in found.culprit.patch
+
+
+def test_a_later_commit_that_brings_the_change_too_is_not_hidden(machine, history):
+    lib = history("twice")
+    lib.commit("Scale", {"twice/scale.py": "SCALE = 1\n"})
+    lib.release("1.0")
+    first = lib.change("Double the rate", rate=2)
+    lib.commit("Double the scale", {"twice/scale.py": "SCALE = 2\n"})
+    lib.release("2.0")
+    found = bisect(machine, lib, "import twice.scale\nassert twice.rate() * twice.scale.SCALE == 1, 'wrong'")
+    assert (found.culprit.commit.sha, found.culprit.files) == (first, ("twice/core.py", "twice/scale.py"))
+    assert "is the first to bring it, in twice/core.py" in found.explanation
+
+
+def test_a_commit_stands_by_its_own_finding_and_its_trials_under_no_release(machine, history):
+    lib = history("twofold")
+    lib.release("1.0")
+    lib.change("Double the rate", rate=2)
+    lib.release("1.5")
+    lib.chores()
+    culprit = lib.change("Relabel", rate=2, note="new")
+    lib.chores()
+    lib.release("2.0")
+    found = commit_only(machine, lib, "import twofold\nprint('loss', twofold.rate())\nassert not twofold.label()")
+    assert found.message.index("2.0 is the first") < found.message.index(culprit[:10]) < found.message.index("see also")
+    assert "commit" not in machine.cli("logs", found.id, "2.0").stdout
+    assert f"twofold at commit {culprit[:10]}, seed" in machine.cli("logs", found.id, culprit[:10]).stdout

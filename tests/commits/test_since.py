@@ -30,3 +30,26 @@ def test_a_heavy_latest_release_is_not_fetched(machine, history, monkeypatch):
     lib.release("3.0")
     since = commit_only(machine, lib, commit_runs=0).since
     assert since.status == "unknown" and "would download" in since.message
+
+
+def test_the_latest_release_is_not_called_the_fix(machine, history):
+    lib = history("latterly")
+    simple(lib)
+    lib.change("Mend the rate")
+    lib.release("3.0")
+    lib.release("4.0")
+    message = commit_only(machine, lib, commit_runs=0).since.message
+    assert message == "It is gone in latterly 4.0, the latest release, so the fix came after 2.0 and by then."
+
+
+@pytest.mark.parametrize(("needs", "status"), [(">=1", "fixed"), (">=3", "unknown")])
+def test_a_pin_of_the_users_is_kept_or_named(machine, history, index, needs, status):
+    lib, pinned = history(f"pinning{status}"), f"pinned{status}"
+    for version, day in (("1", 0), ("2", 400), ("3", 1)):
+        index.publish(pinned, version, day=day)
+    simple(lib, requires=[pinned])
+    lib.change("Mend the rate")
+    lib.release("3.0", requires=[pinned + needs])
+    since = commit_only(machine, lib, commit_runs=0, requirements=[f"{pinned}==2"]).since
+    assert since.status == status
+    assert status == "fixed" or since.message.endswith(f"was not tried: it does not install with {pinned}==2.")

@@ -20,12 +20,12 @@ def core(rate=1, note="", imports=""):
 class History:
     """The repository of one package. Each commit is a day after the one before."""
 
-    def __init__(self, folder, index, name, home=None):
+    def __init__(self, folder, index, name, home=None, hashes="sha1"):
         self.path, self.index, self.name, self.day = Path(folder) / name, index, name, 0
         # Where the package lies in the tree.
         self.home = home or name
         self.path.mkdir(parents=True)
-        self.git("init", "-b", "main")
+        self.git("init", "-b", "main", f"--object-format={hashes}")
         self.commit("Start", {f"{self.home}/__init__.py": "from .core import *\n", f"{self.home}/core.py": core()})
 
     def git(self, *arguments):

@@ -9,7 +9,7 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from bisector import releases
-from bisector.commits import GIT, Commit, git_end, is_git_end, short
+from bisector.commits import GIT, TWO_LOCKS, Commit, git_end, is_git_end, short
 from bisector.job import Job
 from bisector.releases import Release
 from bisector.trial import Answer, Ends, Lookup, Recipe
@@ -36,8 +36,12 @@ def resolve(tools: Tools, job: Job, lookup: Lookup, task: Task) -> Answer:
     files = tools.index.files(spec.package, PAGE_SECONDS).get(Version(latest.version), ())
     built = [file.filename for file in files if file.package_type == "wheel"]
     # Before a large wheel is fetched only to learn the same.
-    if built and not any(name.endswith("-any.whl") for name in built) and not spec.build:
-        raise GitError(_needs_build(spec.package))
+    if (
+        built
+        and not any(name.endswith("-any.whl") for name in built)
+        and (why := wheels.why_not_built(spec, spec.package))
+    ):
+        raise GitError(why)
 
     def latest_wheel() -> Wheel:
         return _wheel(tools, job, latest, task)
@@ -66,10 +70,6 @@ def resolve(tools: Tools, job: Job, lookup: Lookup, task: Task) -> Answer:
     return Answer(lookup, ends=Ends(*ids, finds_fix, ordered, tuple(notes)))
 
 
-def _needs_build(package: str) -> str:
-    return f"{package} has compiled code, so a commit of it has to be built; pass --build"
-
-
 def _wheel(tools: Tools, job: Job, release: Release, task: Task) -> Wheel:
     pin = f"{job.spec.package}=={release.version}"
     return tools.wheel(Recipe(tools.recipes.python(job, release, task), (pin,)), job.spec.package, task)
@@ -79,9 +79,11 @@ def _end(job: Job, typed: str, repository: Repository, tagged: Mapping[str, str]
     if is_git_end(typed):
         sha = repository.resolve(typed.removeprefix(GIT))
         if sha is None:
-            main = repository.main_branch()
+            main = repository.main_branch
             hint = f"; its main branch is {GIT}{main[0]}" if main else ""
-            raise GitError(f"{repository.name} has no branch, tag or commit {typed.removeprefix(GIT)}{hint}")
+            raise GitError(
+                f"{repository.name} has no branch, tag or commit {typed.removeprefix(GIT)}{hint}. {TWO_LOCKS}"
+            )
     elif (sha := tagged.get(typed)) is None:
         uploaded = next(release.uploaded for release in job.releases if release.version == typed)
         return _End(typed, None, uploaded or datetime.min.replace(tzinfo=UTC))
@@ -96,7 +98,38 @@ def _is_older(one: _End, other: _End, repository: Repository) -> bool:
             return True
         if repository.is_ancestor(other.commit.sha, one.commit.sha):
             return False
+        if is_git_end(one.typed) != is_git_end(other.typed):
+            release, commit = (other.commit, one.commit) if is_git_end(one.typed) else (one.commit, other.commit)
+            if _branched_off_before(release, commit, repository):
+                return release is one.commit
     return one.date < other.date
+
+
+def _branched_off_before(release: Commit, commit: Commit, repository: Repository) -> bool:
+    """Whether a release from a branch of its own, such as a patch release, comes before a commit of another branch.
+
+    It is made of changes from the main branch. The tip of that has them all, and an earlier commit those of its day.
+    """
+    if repository.is_ancestor(commit.sha, release.sha) or (main := repository.main_branch) is None:
+        return False
+    repository.obtain(main[1])
+    own = repository.hashes("--first-parent", release.sha, f"^{main[1]}")
+    forks = repository.commits(own[:1])[0].parents[:1] if own else ()
+    if not any(repository.is_ancestor(fork, commit.sha) for fork in forks):
+        return False
+    is_earlier = datetime.fromisoformat(release.date) <= datetime.fromisoformat(commit.date)
+    return is_earlier or repository.is_ancestor(main[1], commit.sha)
+
+
+def _last_release_before(job: Job, commit: Commit, repository: Repository, tagged: Mapping[str, str]) -> Release | None:
+    contained = _released(job, repository.hashes(commit.sha), tagged)
+    after = job.releases[job.releases.index(contained[-1]) + 1 :] if contained else job.releases
+    later = [release for release in after if release.version in tagged]
+    repository.obtain(*(tagged[release.version] for release in later))
+    for release in reversed(later):
+        if _branched_off_before(repository.commits([tagged[release.version]])[0], commit, repository):
+            return release
+    return contained[-1] if contained else None
 
 
 def _released(job: Job, commits: Sequence[str], tagged: Mapping[str, str]) -> list[Release]:
@@ -106,7 +139,7 @@ def _released(job: Job, commits: Sequence[str], tagged: Mapping[str, str]) -> li
 
 
 def _between(job: Job, old: _End | None, new: _End, repository: Repository, tagged: Mapping[str, str]) -> list[Release]:
-    """From the first release that has the old commit to the last that the new commit has."""
+    """From the first release that has the old commit to the last that comes before the new commit."""
     low, high = old.typed if old else job.releases[0].version, new.typed
     if old and is_git_end(low):
         assert old.commit
@@ -116,9 +149,9 @@ def _between(job: Job, old: _End | None, new: _End, repository: Repository, tagg
         low = later[0].version
     if is_git_end(high):
         assert new.commit
-        if not (earlier := _released(job, repository.hashes(new.commit.sha), tagged)):
+        if not (last := _last_release_before(job, new.commit, repository, tagged)):
             return []
-        high = earlier[-1].version
+        high = last.version
     if Version(low) > Version(high):
         return []
     ends = [end for end in (old, new) if end]
@@ -137,12 +170,13 @@ def _as_release(
         return next(release for release in job.releases if release.version == end.typed)
     assert end.commit
     spec, sha = job.spec, end.commit.sha
-    earlier = _released(job, repository.hashes(sha), tagged)
+    last = _last_release_before(job, end.commit, repository, tagged)
+    earlier = job.releases[: job.releases.index(last) + 1] if last else []
     by_date = [release for release in job.releases if not release.uploaded or release.uploaded <= end.date]
     base = releases.latest(earlier or by_date or job.releases[:1])
     wheel = _wheel(tools, job, base, task)
-    if wheel.is_compiled and not spec.build:
-        raise GitError(_needs_build(spec.package))
+    if wheel.is_compiled and (why := wheels.why_not_built(spec, spec.package)):
+        raise GitError(why)
     layout = wheels.layout_near(wheel, repository, sha)
     release = Release(
         git_end(sha),
@@ -154,6 +188,8 @@ def _as_release(
     notes.append(
         f"{end.typed} is commit {short(sha)} of {repository.name}. It runs in place of the files of {base.version}."
     )
+    if end.typed.startswith(f"{GIT}HEAD"):
+        notes.append(f"A git: end is always in the repository of {spec.package}. {TWO_LOCKS}")
     needs = [need for need in declarations.declared(layout, repository, sha) if need.name != spec.package]
     return _with_needs(tools, job, release, needs, notes, task)
 

@@ -7,8 +7,9 @@ import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 from bisector.index import without_credentials
 from workers.execution.task import Task
@@ -20,12 +21,15 @@ _SETTINGS = {
     "gc.auto": "0",
     "maintenance.auto": "false",
     "protocol.allow": "never",
+    # The cache's repositories are bare, and are entered by their folder.
+    "safe.bareRepository": "all",
     "http.lowSpeedLimit": "1000",
     "http.lowSpeedTime": "60",
     # Trees and files are asked for by their hashes, which older versions of the protocol refuse.
     "protocol.version": "2",
 }
 _PROTOCOLS = ("https", "http", "ssh", "git", "file")
+_LOGIN_HELPER = r"""!f() { printf 'username=%s\npassword=%s\n' "$LOGIN_USER" "$LOGIN_PASSWORD"; }; f"""
 # How the user reaches their hosts. Others, such as GIT_DIR under a hook, would point git at another repository.
 _KEPT = ("GIT_SSH", "GIT_SSL_", "GIT_PROXY_", "GIT_CONFIG_", "GIT_ASKPASS", "GIT_EXEC_PATH")
 
@@ -60,7 +64,8 @@ def git(
             start_new_session=True,
         ) as process:
             try:
-                output, errors = _awaited(process, task, deadline)
+                with _ending_with_us(process) if remote else contextlib.nullcontext():
+                    output, errors = _awaited(process, task, deadline)
             except TimeoutError:
                 raise GitError(f"git got no answer in {seconds:g} s") from None
             finally:
@@ -69,6 +74,17 @@ def git(
     if process.returncode:
         raise GitError(_reason(errors.decode(errors="replace")))
     return output
+
+
+@contextlib.contextmanager
+def _ending_with_us(process: subprocess.Popen[bytes]) -> Iterator[None]:
+    """In a session of its own, git hears nothing of our end. This shell's input closes then, even if we are killed."""
+    command = ["sh", "-c", f"read line; kill -9 -{process.pid}"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, start_new_session=True) as guard:
+        try:
+            yield
+        finally:
+            guard.kill()
 
 
 def _awaited(process: subprocess.Popen[bytes], task: Task, deadline: float) -> tuple[bytes, bytes]:
@@ -83,11 +99,23 @@ def _variables(remote: str | None) -> dict[str, str]:
     variables = {k: v for k, v in os.environ.items() if k.startswith(_KEPT) or not k.startswith(("GIT_", "BISECTOR_"))}
     variables |= {"LC_ALL": "C", "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "GIT_LITERAL_PATHSPECS": "1"}
     variables["GIT_NO_LAZY_FETCH"] = "1"
-    settings = dict(_SETTINGS)
+    settings = list(_SETTINGS.items())
     if remote:
-        settings |= {"remote.origin.url": remote} | {f"protocol.{name}.allow": "always" for name in _PROTOCOLS}
+        settings += [(f"protocol.{name}.allow", "always") for name in _PROTOCOLS]
+        address = urlsplit(remote)
+        # git gives the address to its children as an argument, which any user of the machine can read.
+        if address.scheme in ("http", "https") and "@" in address.netloc:
+            site = f"{address.scheme}://{address.netloc.rpartition('@')[2]}"
+            remote = site + address.path
+            variables["LOGIN_USER"], variables["LOGIN_PASSWORD"] = (
+                unquote(address.username or ""),
+                unquote(address.password or ""),
+            )
+            # The empty value sets the user's own helpers aside, which would store the login.
+            settings += [(f"credential.{site}.helper", helper) for helper in ("", _LOGIN_HELPER)]
+        settings.append(("remote.origin.url", remote))
     theirs = int(variables.get("GIT_CONFIG_COUNT") or 0)
-    for number, (key, value) in enumerate(settings.items(), start=theirs):
+    for number, (key, value) in enumerate(settings, start=theirs):
         variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
     return variables | {"GIT_CONFIG_COUNT": str(theirs + len(settings))}
 

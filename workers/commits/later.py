@@ -1,11 +1,15 @@
 """Environments for the latest release and the main branch, as near as can be to one that shows the regression."""
 
+import contextlib
+from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime
 
+from packaging.requirements import Requirement
 from packaging.version import Version
 
 from bisector import releases
+from bisector.index import torch_index
 from bisector.job import Job
 from bisector.locks.markers import allows
 from bisector.releases import Release
@@ -16,16 +20,17 @@ from workers.commits.tools import Tools
 from workers.environments import interpreters, torch_builds
 from workers.environments.recipes import pythons
 from workers.environments.resolution import Request
-from workers.environments.solver import PAGE_SECONDS, Terms, as_pins
+from workers.environments.solver import PAGE_SECONDS, as_pins
 from workers.execution.task import Task, UntestableError
 
-_PARTS_OF_TORCH = (*torch_builds.CUDA_PARTS, "triton")
 _HEAVY = f"it would download over {downloads.MOST_MB} MB"
 
 
 def latest_release(tools: Tools, job: Job, lookup: Lookup, task: Task) -> Answer:
     assert lookup.new
-    latest = releases.latest(tools.index.releases(lookup.package, max_age=PAGE_SECONDS), job.spec.pre)
+    is_nightly = _is_nightly(job, lookup)
+    index = torch_index(tools.settings, "nightly/cpu") if is_nightly else tools.index
+    latest = releases.latest(index.releases(lookup.package, max_age=PAGE_SECONDS), job.spec.pre or is_nightly)
     if Version(latest.version) <= Version(lookup.new.versions[lookup.package]):
         return Answer(lookup, recipe=lookup.new, ref=lookup.new.versions[lookup.package].partition("+")[0])
     try:
@@ -36,15 +41,19 @@ def latest_release(tools: Tools, job: Job, lookup: Lookup, task: Task) -> Answer
         return Answer(lookup, problem=str(error).rstrip("."), ref=latest.version)
 
 
+def _is_nightly(job: Job, lookup: Lookup) -> bool:
+    return job.spec.nightly and lookup.package == job.spec.package
+
+
 def main_branch(tools: Tools, job: Job, lookup: Lookup, task: Task) -> Answer:
     """`lookup.new` has the latest release."""
     assert lookup.new
     recipe, wheel = lookup.new, tools.wheel(lookup.new, lookup.package, task)
-    if wheel.is_compiled and not job.spec.build:
-        raise GitError("it needs --build")
+    if wheel.is_compiled and (why := wheels.why_not_built(job.spec, lookup.package)):
+        raise GitError(why)
     with origins.repository_of(tools.settings, job.spec, lookup.package, lambda: wheel, task) as repository:
         # This fails soon where the host is away.
-        if not repository.tags or (main := repository.main_branch()) is None:
+        if not repository.tags or (main := repository.main_branch) is None:
             raise GitError(f"{repository.name} has no tags, or no main branch")
         ref, sha = main
         repository.obtain(sha)
@@ -67,22 +76,52 @@ def _near(tools: Tools, job: Job, lookup: Lookup, release: Release, needs: tuple
     assert base
     own = () if lookup.package == spec.package or spec.locks else (spec.package,)
     locked = {name: version.partition("+")[0] for name, version in base.versions.items() if name != lookup.package}
-    wanted = (*spec.requirements, *own, *needs)
-    python = _python(tools, job, lookup, release)
+    # A pin of the culprit itself would rule out every other release of it.
+    others = [
+        line
+        for line in spec.requirements
+        if Requirement(line).name != lookup.package or not Requirement(line).specifier
+    ]
+    wanted = (*others, *own, *needs)
+    python = base.python if _is_nightly(job, lookup) else _python(tools, job, lookup, release)
+    request = Request(lookup.package, release.version, wanted, python, release.cutoff, locked=locked)
+    # One more nightly is little beside those that were searched, and only their own index can resolve it.
+    if job.spec.nightly:
+        request = tools.recipes.with_build(job, request, torch_builds.NIGHTLY)
+        return replace(_resolved(tools, request, task), notes=())
     # One resolution tells what would be fetched, before anything is.
-    terms = Terms(lookup.package, release.version, wanted, python, release.cutoff, preferred=locked)
-    versions = tools.environments.resolver.solver.solve(terms, task).versions
+    versions = _resolved(tools, request, task).versions
     fetched = {
         name: version for name, version in versions.items() if python != base.python or locked.get(name) != version
     }
     if "torch" not in fetched:
-        fetched = {name: version for name, version in fetched.items() if not name.startswith(_PARTS_OF_TORCH)}
+        fetched = {
+            name: version for name, version in fetched.items() if not name.startswith(torch_builds.COME_WITH_TORCH)
+        }
     if downloads.is_heavy(tools.settings, tools.index, Recipe(python, as_pins(fetched))):
         raise UntestableError(_HEAVY)
     del versions[lookup.package]
-    request = Request(lookup.package, release.version, wanted, python, release.cutoff, locked=versions)
-    request = tools.recipes.with_build(job, request, job.setup.torch_build)
+    request = tools.recipes.with_build(job, replace(request, locked=versions), job.setup.torch_build)
     return replace(tools.environments.recipe(request, spec.imports, task, base.repairs), notes=())
+
+
+def _resolved(tools: Tools, request: Request, task: Task) -> Recipe:
+    """A failure says which of the question's own limits is in the way, in place of the resolver's account."""
+
+    def attempt(lines: Iterable[str]) -> Recipe | None:
+        with contextlib.suppress(UntestableError):
+            return tools.environments.resolver.resolve(replace(request, requirements=tuple(lines)), task)
+        return None
+
+    if recipe := attempt(request.requirements):
+        return recipe
+    limits = [line for line in request.requirements if Requirement(line).specifier]
+    for line in limits:
+        if attempt(other for other in request.requirements if other != line):
+            raise UntestableError(f"it does not install with {line}")
+    raise UntestableError(
+        f"it does not install on Python {request.python}{' with ' if limits else ''}{', '.join(limits)}"
+    )
 
 
 def _python(tools: Tools, job: Job, lookup: Lookup, release: Release) -> str:

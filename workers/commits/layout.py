@@ -39,7 +39,7 @@ class Fit:
 
 def learn(wheel: Files, repository: Repository, commit: str) -> Fit:
     tree = _regular(repository.tree(commit))
-    modules = {path: _blob_hash(content) for path, content in wheel.items() if path.endswith(".py")}
+    modules = {path: _blob_hash(content, commit) for path, content in wheel.items() if path.endswith(".py")}
     by_name = defaultdict(list)
     for path in tree:
         by_name[posixpath.basename(path)].append(path)
@@ -141,8 +141,10 @@ def _upper_levels(path: str) -> list[str]:
     return [top, f"{top}/{rest[0]}"] if len(rest) > 1 else [top]
 
 
-def _blob_hash(content: bytes) -> str:
-    return hashlib.sha1(b"blob %d\0%b" % (len(content), content), usedforsecurity=False).hexdigest()
+def _blob_hash(content: bytes, like: str) -> str:
+    """`like` is any hash of the repository, whose length tells its kind."""
+    kind = "sha256" if len(like) == 64 else "sha1"
+    return hashlib.new(kind, b"blob %d\0%b" % (len(content), content), usedforsecurity=False).hexdigest()
 
 
 def _best_match(installed: str, own: Mapping[str, str], tree: Tree, by_name: Mapping[str, list[str]]) -> str | None:
@@ -162,7 +164,7 @@ def _best_match(installed: str, own: Mapping[str, str], tree: Tree, by_name: Map
 
     def is_plausible(folder: str) -> bool:
         # Any package has an __init__.py, and many have the same empty one.
-        telling = present[folder] - {f"/{_INIT}"} or (identical[folder] and own[installed + f"/{_INIT}"] != _EMPTY)
+        telling = present[folder] - {f"/{_INIT}"} or (identical[folder] and own[installed + f"/{_INIT}"] not in _EMPTY)
         return is_namesake(folder) or bool(telling and 2 * len(present[folder]) > len(own))
 
     def rank(folder: str) -> tuple[int, int, bool, bool, int]:
@@ -172,7 +174,7 @@ def _best_match(installed: str, own: Mapping[str, str], tree: Tree, by_name: Map
     return max(filter(is_plausible, sorted(present)), key=rank, default=None)
 
 
-_EMPTY = _blob_hash(b"")
+_EMPTY = {_blob_hash(b"", like="0" * digits) for digits in (40, 64)}
 
 
 def _origins(places: Iterable[Place], tree: Tree) -> dict[str, str]:

@@ -3,7 +3,7 @@
 from bisector.errors import MachineError
 from bisector.job import Job
 from bisector.trial import Answer, Lookup
-from workers.commits import ends, later, spans
+from workers.commits import ends, later, spans, squashes
 from workers.commits.git import GitError
 from workers.commits.tools import Tools
 from workers.environments import eviction
@@ -13,6 +13,7 @@ KINDS = {
     "ends": ends.resolve,
     "commits": spans.between,
     "blame": spans.blame,
+    "picks": squashes.picks,
     "latest": later.latest_release,
     "main": later.main_branch,
 }

@@ -27,7 +27,6 @@ _EVERY_REF = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
 # Whatever the user has set up for their own reading.
 _LOG = ("log", "--no-show-signature", "--no-color", "--no-notes", "--no-ext-diff", "--encoding=UTF-8")
 _MAIN_BRANCHES = ("main", "master", "origin/HEAD", "upstream/HEAD")
-_MOST_SUBJECT = 300
 
 
 @dataclass(frozen=True)
@@ -93,6 +92,10 @@ class Repository:
                 remote=self._address,
             )
 
+    def _fetch_every_ref(self) -> None:
+        """A branch that the host has deleted goes here too, or its name would stand for an old commit."""
+        self._fetch(_EVERY_REF, "tree:0", "-c", "fetch.prune=true")
+
     def _fetch_objects(self, shas: Collection[str]) -> None:
         if shas and not self._clone:
             # Negotiating, the host would take it that we have all that our commits refer to.
@@ -142,10 +145,11 @@ class Repository:
             self._fetch([f"+{ref}:{kept}"])
         except GitError:
             # A host knows no short hash, and nothing like main~3.
-            self._fetch(_EVERY_REF)
+            self._fetch_every_ref()
             return self._commit_in(self._folder, ref)
         return self._commit_in(self._folder, kept)
 
+    @cached_property
     def main_branch(self) -> tuple[str, str] | None:
         """(ref, commit). A clone may have any branch checked out, so there it is the newest of the usual ones."""
         if not self._clone:
@@ -169,7 +173,7 @@ class Repository:
             self._fetch([f"{sha}:refs/asked/{sha}" for sha in lacking])
         except GitError:
             # Some hosts serve only what has a name.
-            self._fetch(_EVERY_REF)
+            self._fetch_every_ref()
 
     def obtain_trees(self, commits: Sequence[str]) -> None:
         self._fetch_objects(self._missing(commits, "--filter=blob:none"))
@@ -195,9 +199,9 @@ class Repository:
         commits = []
         for record in filter(None, listed.split("\0")):
             sha, parents, date, subject, body = record.split("\n", 4)
-            shown = "".join(letter if letter.isprintable() else " " for letter in subject[:_MOST_SUBJECT])
+            shown, picks = repositories.printable(subject), repositories.picks(body)
             number, original = repositories.pull_request(subject, body), repositories.picked_from(body)
-            commits.append(Commit(sha, shown, date, number, tuple(parents.split()), original))
+            commits.append(Commit(sha, shown, date, number, tuple(parents.split()), original, picks))
         return commits
 
     def changed_paths(self, commits: Sequence[Commit]) -> dict[str, list[str]]:
@@ -262,13 +266,14 @@ def _address(settings: Settings, name: str) -> str:
 def opened(settings: Settings, name: str, task: Task) -> Iterator[Repository]:
     """Safe from eviction while it is held."""
     address = _address(settings, name)
-    key = codec.digest("repository", address)[:16]
+    key = codec.digest("repository", address, "in its own object format")[:16]
     folder, lock = settings.folder(cache.REPOSITORIES) / key, settings.folder("locks") / f"fetch-{key}"
     with task.lock(cache.use_lock(settings, key), shared=True):
         with task.lock(lock):
             if not folder.exists():
                 with scratch(settings) as temporary:
-                    git(temporary, task, "init", "--quiet", "--bare", "--template=", "new")
+                    kind = _object_format(name, address, temporary, task)
+                    git(temporary, task, "init", "--quiet", "--bare", "--template=", f"--object-format={kind}", "new")
                     (temporary / "new").rename(folder)
             # Only a git that was killed leaves these, since we hold the lock.
             for stale in (*folder.glob("*.lock"), *folder.glob("refs/**/*.lock")):
@@ -277,6 +282,15 @@ def opened(settings: Settings, name: str, task: Task) -> Iterator[Repository]:
                 _borrow(Path(name), folder, task)
         folder.touch()
         yield Repository(name, address, folder, lock, task)
+
+
+def _object_format(name: str, address: str, folder: Path, task: Task) -> str:
+    """The repository's own, whatever git's default for new ones is. The length of any hash tells it."""
+    try:
+        listed = git(folder, task, "ls-remote", "origin", "HEAD", remote=address, seconds=_ANSWER_SECONDS)
+    except GitError as error:
+        raise GitError(f"{name} cannot be read ({error})") from None
+    return "sha256" if re.match(rb"\w{64}\t", listed) else "sha1"
 
 
 def _borrow(clone: Path, folder: Path, task: Task) -> None:

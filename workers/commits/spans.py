@@ -23,8 +23,7 @@ _MOST_COMMITS = 20_000
 def between(tools: Tools, job: Job, lookup: Lookup, task: Task) -> Answer:
     assert lookup.old and lookup.new
     wheel = tools.wheel(lookup.new, lookup.package, task)
-    if wheel.is_compiled and not job.spec.build:
-        problem = f"{lookup.package} has compiled code, so each commit needs a build; --build does that"
+    if wheel.is_compiled and (problem := wheels.why_not_built(job.spec, lookup.package)):
         return Answer(lookup, problem=problem, needs_build=True)
     with origins.repository_of(tools.settings, job.spec, lookup.package, lambda: wheel, task) as repository:
         old, new = _ends(tools, job, lookup, wheel, repository, task)

@@ -8,7 +8,9 @@ from importlib import metadata
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from bisector import upstream
 from bisector.commits import Layout
+from bisector.spec import Spec
 from workers.commits import declarations, layout, tags
 from workers.commits.git import GitError
 from workers.commits.repository import Repository
@@ -32,6 +34,14 @@ class Wheel:
     @property
     def is_compiled(self) -> bool:
         return any(map(_COMPILED.search, self.files))
+
+
+def why_not_built(spec: Spec, package: str) -> str | None:
+    """Why the commits of a package with compiled code cannot be run, if they cannot."""
+    if upstream.needs_submodules(package):
+        instead = "; --nightly narrows it to a day" if package == "torch" and not spec.nightly else ""
+        return f"{package} has compiled code that Bisector cannot build{instead}"
+    return None if spec.build else f"{package} has compiled code, so each commit needs a build; --build does that"
 
 
 def own_files(venv: Venv, package: str) -> list[str]:

@@ -7,7 +7,7 @@ from urllib.parse import urldefrag
 
 from packaging.version import Version
 
-from bisector.index import Index, without_credentials
+from bisector.index import Index, torch_index, without_credentials
 from bisector.locks import secrets
 from bisector.locks.lock import Lock
 from bisector.locks.safe.change import File
@@ -65,7 +65,7 @@ class SafeLocks:
     def _files(self, name: str, version: Version) -> list[File]:
         index = self.index
         if version.local and self.settings.torch_index_url not in (None, "off"):
-            index = Index(self.settings, f"{self.settings.torch_index_url}".rstrip("/") + f"/{version.local}")
+            index = torch_index(self.settings, version.local)
         listed = index.files(name, PAGE_SECONDS).get(Version(version.public), ())
         return [
             File(file.filename, without_credentials(urldefrag(file.url).url), file.digests["sha256"], file.size)
