@@ -1,4 +1,4 @@
-"""A database that commit a21de15 wrote, with what its API answered at the time."""
+"""A database of each released format, as that release wrote it, with what its API answered at the time."""
 
 import base64
 import json
@@ -18,6 +18,7 @@ from workers.execution import devices
 from workers.worker import Worker
 
 STORED = json.loads((Path(__file__).parent / "data/database-0002.json").read_text())
+WITH_LOCKS = json.loads((Path(__file__).parent / "data/database-0003.json").read_text())
 
 
 def restored(value):
@@ -25,13 +26,14 @@ def restored(value):
 
 
 @pytest.fixture
-def old(db):
+def old(db, request):
+    stored = getattr(request, "param", STORED)
     with db.engine.begin() as connection:
         SQLModel.metadata.drop_all(connection)
         connection.execute(text("DROP TABLE alembic_version"))
-        command.upgrade(alembic_config(connection), STORED["format"])
+        command.upgrade(alembic_config(connection), stored["format"])
         (schema := MetaData()).reflect(connection)
-        for name, rows in STORED["tables"].items():
+        for name, rows in stored["tables"].items():
             if rows:
                 connection.execute(
                     schema.tables[name].insert(), [{k: restored(v) for k, v in row.items()} for row in rows]
@@ -84,6 +86,28 @@ def test_the_unfinished_bisections_finish(old, monkeypatch):
     for name in ("explaining", "running", "running_change"):
         assert (found[name]["state"], found[name]["first"]) == ("done", "1.2.1"), found[name]["message"]
     assert "+N = 7" in found["explaining"]["culprit"]["patch"]
+
+
+@pytest.mark.parametrize("old", [WITH_LOCKS], indirect=True, ids=["0003"])
+def test_locks_and_commits_read_whole_and_go_on(old, monkeypatch):
+    monkeypatch.setattr(devices, "processor", lambda: WITH_LOCKS["tables"]["bisection"][0]["hardware"])
+    http = TestClient(create_app(old, "operator"), headers={"Authorization": "Bearer operator"})
+    for path, answer in WITH_LOCKS["answers"].items():
+        now = http.get(f"/api/v1/{path}").raise_for_status().json()
+        if since := answer.get("since"):
+            # The command has gained the options that it used to drop.
+            assert set(since["command"].split()) <= set(now["since"]["command"].split())
+            now["since"]["command"] = since["command"]
+        assert holds(now, answer), path
+    ids = WITH_LOCKS["bisections"]
+    assert "Do not save it over" in http.get(f"/bisections/{ids['locks']}").text
+    assert "pull/42" in http.get(f"/api/v1/bisections/{ids['commit']}/report.md").text
+
+    worker = Worker(old, ["cpu"], 1)
+    while worker.run_next():
+        pass
+    found = http.get(f"/api/v1/bisections/{ids['running_locks']}").json()
+    assert found["safe_lock"] == "# pinned\n-i https://****@a.invalid/simple\ntoy==1.2.1\n", found["message"]
 
 
 def test_the_watch_goes_on_waiting_for_its_fix(old, own_index):

@@ -9,7 +9,10 @@ from dataclasses import dataclass
 
 from bisector.spec import Options
 
-OPTIONS = frozenset({"block", *(field.alias or name for name, field in Options.model_fields.items())})
+# The files that a lock includes come with the lock, and are no option of their own.
+OPTIONS = frozenset(
+    {"block", *(field.alias or name for name, field in Options.model_fields.items() if not name.endswith("_includes"))}
+)
 _VALUES = {
     "judge": re.compile(r" (auto|crash|metric|change|time|memory)\b"),
     "dependencies": re.compile(r" (dated|latest|locked)\b"),

@@ -96,7 +96,7 @@ def test_two_locks_give_the_pin_at_fault_and_a_safe_lock(page, fleet, index):
     expect(page.locator("#trials")).to_contain_text(re.compile(r"a mixture of pins: \w+-lock with toy 1.2.1"))
     with page.expect_download() as download:
         page.get_by_role("link", name="Download the safe lock").click()
-    assert download.value.path().read_text() == "bystander==2.0\ntoy==1.2.0\n"
+    assert download.value.path().read_text() == "toy==1.2.0\nbystander==2.0"
 
     page.get_by_role("link", name="Rerun with changes").click()
     expect(page.get_by_label("Two lock files")).to_be_checked()
