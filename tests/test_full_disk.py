@@ -62,8 +62,10 @@ def small(tmp_path, index):
         f"try:\n{INDENTED_SAVE}except OSError:\n    raise RuntimeError('unexpected pos 64 vs 0') from None\n",
         f"try:\n{INDENTED_SAVE}except OSError:\n    pass\n",
         f"import os\ntry:\n{INDENTED_SAVE}finally:\n    os.remove('checkpoint')\n",
+        "import shutil\nif shutil.disk_usage('.').free < 4e7:\n"
+        "    raise OSError('Not enough free space to write 40000000 bytes')\n",
     ],
-    ids=["plain", "in other words", "caught", "cleaned up"],
+    ids=["plain", "in other words", "caught", "cleaned up", "refused beforehand, as by numpy"],
 )
 def test_a_trial_that_fills_the_disk_is_not_held_against_its_release(small, saving):
     small.fill(85)

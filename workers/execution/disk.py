@@ -10,7 +10,12 @@ from bisector.errors import MachineError
 _FULL_BYTES = 10**6
 # A failed write may be undone before it is seen. Code that says "no space" with more than this left is wrong.
 _SCARCE_BYTES = 10**9
-_NO_SPACE = re.compile(rf"(?i){os.strerror(errno.ENOSPC)}|\bENOSPC\b")
+# Libraries that write from compiled code use words of their own: numpy's, torch's and SQLite's follow the system's.
+_NO_SPACE = re.compile(
+    rf"(?i){os.strerror(errno.ENOSPC)}|\bENOSPC\b|(?:not enough|insufficient|out of)(?: free| disk| storage)+ space"
+    r"(?: to write (?P<bytes>\d{1,20}) bytes)?|\d requested and \d+ written"
+    r"|PytorchStreamWriter failed|disk (?:is )?full"
+)
 _NO_QUOTA = re.compile(r"(?i)\[Errno 122\]|Disk quota exceeded")
 
 
@@ -42,7 +47,9 @@ def check_failure(folder: Path, error_text: str, least_free: float = float("inf"
     """Raise if work in this folder failed for lack of space. `least_free` is the least that was seen meanwhile."""
     if _NO_QUOTA.search(error_text):
         raise DiskFullError(folder, "No quota left")
-    if _NO_SPACE.search(error_text) and min(least_free, free_bytes(folder)) < _SCARCE_BYTES:
+    # A file that is refused before it is written, as by fallocate, may be larger than any fixed margin.
+    said = _NO_SPACE.search(error_text)
+    if said and min(least_free, free_bytes(folder)) < max(_SCARCE_BYTES, int(said["bytes"] or 0)):
         raise DiskFullError(folder)
 
 
