@@ -148,6 +148,7 @@ def test_the_secrets_in_a_projects_locks_are_not_kept(ask):
         {"a.py": "", "requirements.txt": lines, "uv.lock": UV_LOCK.replace("//", "//me:SECRET@")}, command="a.py"
     )
     assert "SECRET" not in f"{dict(question.repro.files)}{question.notices}{question.spec}"
+    assert "Masked what may be passwords or tokens in requirements.txt, uv.lock." in question.notices
 
 
 def test_a_dependency_from_elsewhere_is_never_taken_from_the_index(ask):

@@ -11,6 +11,9 @@ from bisector.locks import markers
 from bisector.locks.lock import Format, Lock, Pin, Reason, Skipped
 from bisector.locks.markers import EVERYWHERE, MACHINES, NOWHERE, PYTHONS, Targets
 
+# Of one package. Each is compared with all before it.
+_MOST_ENTRIES = 100
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -69,6 +72,8 @@ class Collector:
             return self.skip(text, Reason.NOT_A_VERSION, name)
         if not targets:
             return self.skip(text, Reason.OTHER_PLATFORM, name)
+        if len(self.entries[name]) >= _MOST_ENTRIES:
+            raise ValueError(f"{name} is listed over {_MOST_ENTRIES} times")
         taken = NOWHERE.union(*(entry.targets for entry in self.entries[name]))
         if targets <= taken and self.clashes(name, version, targets):
             return self.skip(text, Reason.OTHER_VERSION, name)

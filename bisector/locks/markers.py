@@ -30,7 +30,9 @@ def holding(marker: str) -> Targets:
         return EVERYWHERE
     try:
         parsed = Marker(marker)
-        return frozenset(target for target in EVERYWHERE if parsed.evaluate(_linux(*target)))
+        if "machine" in marker:
+            return frozenset(target for target in EVERYWHERE if parsed.evaluate(_linux(*target)))
+        return frozenset(product((python for python in PYTHONS if parsed.evaluate(_linux(python, ""))), MACHINES))
     except (KeyError, RecursionError, UndefinedEnvironmentName):
         raise ValueError(f"the marker {marker[:80]!r} cannot be evaluated") from None
 

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterable
 
 MASK = "****"
-_ADDRESS = re.compile(r"""(?i)(?<![\w+])([a-z][\w+]{1,20}://)([^\s"]+)""")
-_HOST_AND_PATH = re.compile(r"[\w.-]+\.[A-Za-z]{2,}(:\d+)?/")
+_SCHEME = r"(?<![\w+])[a-zA-Z][\w+]{1,20}://"
+_ADDRESS = re.compile(rf"""({_SCHEME})((?:(?!{_SCHEME})[^\s"])+)""")
+_HOST_AND_PATH = re.compile(r"[\w.-]{1,255}\.[A-Za-z]{2,63}(:\d+)?/")
 _VARIABLE = re.compile(r"\$\{?\w+\}?")
 _PLAIN_PARAMETERS = ("rev", "ref", "branch", "tag", "subdirectory", "lfs", "egg")
 # Their paths hold the names of people and projects, which can look like anything, and never a token.
@@ -44,13 +45,13 @@ class Masker:
         if scheme.lower() in ("http://", "https://") and not _GIT_HOSTS.fullmatch(host):
             path = self._path(path)
         query = re.sub(r"([?&])([^=&]*=)?([^&]+)", self._parameter, query)
-        return f"{scheme}{login}{'@' if login else ''}{host}{path}{query}{self.masked(tail)}"
+        return f"{scheme}{login}{'@' if login else ''}{host}{path}{query}{tail}"
 
     def _path(self, path: str) -> str:
         """A folder stays if it is made of words and short numbers, or repeats the file's name."""
         last = path.rpartition("/")[2]
-        file = last.lower().replace("_", "-") if _FILE.match(last) else ""
-        hashed = "".join(_HASH_FOLDERS.findall(path)).split("/")
+        file = last[:255].lower().replace("_", "-") if _FILE.match(last) else ""
+        hashed = set("".join(_HASH_FOLDERS.findall(path)).split("/"))
 
         def is_plain(folder: str) -> bool:
             if folder in hashed or folder.lower().replace("_", "-") in file or _VARIABLE.fullmatch(folder):

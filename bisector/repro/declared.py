@@ -23,7 +23,8 @@ from bisector.spec import requirement
 MAX_METADATA_BYTES = 10**6
 LOCK_FILES = ("uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock", "pylock.toml", "requirements.lock")
 _LISTS_PACKAGES = re.compile(
-    r"(requirements|constraints).*\.(txt|in)$|(^|/)(Pipfile|environment\.ya?ml|pylock\..*toml)$"
+    r"(^|[/_-])(requirements|constraints)([-_./][\w.-]+)?\.(txt|in)$"
+    r"|(^|/)(Pipfile|environment\.ya?ml|pylock\.\w+\.toml)$"
 )
 _INLINE = re.compile(r"(?m)^# /// script[ \t]*\n((?:#(?: .*)?\n){0,1000}?)# ///[ \t]*$")
 
@@ -41,15 +42,16 @@ def text_of(files: Mapping[str, bytes], name: str) -> str:
     return source.decode(content, name)
 
 
-def without_secrets(files: Mapping[str, bytes]) -> dict[str, bytes]:
-    """A project with the passwords and tokens in its locks masked. Nothing is fetched from their addresses."""
-    cleaned = dict(files)
+def masked_locks(files: Mapping[str, bytes]) -> dict[str, bytes]:
+    """Those of a project's locks that hold passwords or tokens, masked. Nothing is fetched from their addresses."""
+    cleaned = {}
     for path, content in files.items():
         if posixpath.basename(path) in LOCK_FILES or _LISTS_PACKAGES.search(path):
             # A file that is not text is refused only if it is needed.
             with contextlib.suppress(InputError):
                 text = source.decode(content, path)
-                cleaned[path] = content if (masked := secrets.masked(text)) == text else masked.encode()
+                if (masked := secrets.masked(text)) != text:
+                    cleaned[path] = masked.encode()
     return cleaned
 
 

@@ -138,9 +138,11 @@ def from_project(name: str, files: Mapping[str, bytes], options: Options) -> Rep
         files = without_top_folder(files)
     if not files:
         raise InputError(f"{name} holds no files.", "repro")
-    files = declared.without_secrets(files)
+    if masked := declared.masked_locks(files):
+        files = {**files, **masked}
     described = project.read(files)
     found, notices = declared.parse(described.expanded(described.dependencies))
+    notices += (f"Masked what may be passwords or tokens in {', '.join(masked)}.",) if masked else ()
     repro = Repro(name, files, (), requirements=found, notices=notices)
     chosen = options.command.strip() if options.command else commands.only_script(name, files, described)
     if chosen in files and chosen.endswith(".ipynb"):

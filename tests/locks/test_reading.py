@@ -205,6 +205,7 @@ def test_a_broken_lock_is_refused_with_its_line(name):
             '[[packages]]\nname = "a"\nversion = "2"\nsdist = {path = "a-1.tar.gz", hashes = {md5 = ""}}',
             "line 1: Version in",
         ),
+        ("a==1\n" * 101, "line 101: a is listed over 100 times"),
         ("import torch\nprint(1)", "pins no package"),
         ("", "pins no package"),
     ],

@@ -20,6 +20,7 @@ from bisector.locks.secrets import Masker, masked
         ("https://a.invalid/9f86d081884c7d65", "https://a.invalid/****1"),
         ("https://a.invalid/c.whl?token=a&rev=v1#sha256=0a", "https://a.invalid/c.whl?token=****1&rev=v1#sha256=0a"),
         ("{url = 'https://a.invalid/c.whl?SECRET',hash='0'}", "{url = 'https://a.invalid/c.whl?****1',hash='0'}"),
+        ("'https://a.invalid/','https://SECRET@b.invalid/'", "'https://a.invalid/','https://****@b.invalid/'"),
         ("# pip-compile --index-url=HTTPS://u:SECRET@a.invalid", "# pip-compile --index-url=HTTPS://****@a.invalid"),
         ("variables:\n  WANDB_API_KEY: SECRET\nprefix: /opt\n", "variables:\n  WANDB_API_KEY: '****'\nprefix: /opt\n"),
     ],
