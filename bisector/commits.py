@@ -120,5 +120,5 @@ class CulpritCommit:
     pull_request_url: str = ""
     # Of a cherry-pick that says so: the hash that the same change has on the branch that it came from.
     picked_from: str = ""
-    # Of a commit that squashes several changes, and so has no pull request of its own to blame.
+    # Of a commit that squashes several changes: those that may be at fault. Only with one is a pull request named.
     picks: tuple[Pick, ...] = ()

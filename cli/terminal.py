@@ -85,7 +85,7 @@ def _print_diff(diff: str) -> None:
 def _print_safe_lock(head: Bisection) -> None:
     command = f"bisector show {head.id} --safe-lock"
     if not (warning := safe_lock_words.warning(head)):
-        print(f"\nThe safe lock: {command} > {safe_lock_words.file_name(head)}")
+        print(f"\nThe safe lock, which can replace your bad one: {command} > safe-lock.txt")
     elif head.safe_lock_changes:
         print(f"\n{clean(warning)} Change these lines:")
         _print_diff(head.safe_lock_changes.diff)

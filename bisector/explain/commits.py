@@ -92,6 +92,16 @@ def _unsquashed(oracle: Oracle, suspect: Suspect, found: Located, span: Span, he
     return replace(found, commit=replace(commit, picks=picks or commit.picks))
 
 
+def with_its_pick(oracle: Oracle, suspect: Suspect, commit: CulpritCommit, patch: str) -> CulpritCommit:
+    """Where the changes of a squashed commit could not be run apart, the one that made the lines at fault."""
+    picks = oracle.answer(Lookup("picks", suspect.package, new=suspect.new, commits=(commit.sha,), patch=patch)).picks
+    if not picks or len(picks) > 1:
+        return commit
+    number, page = picks[0].pull_request, commit.url.removesuffix(f"/commit/{commit.sha}")
+    url = repositories.pull_request_url(page, number)
+    return replace(commit, picks=picks, pull_request=number, pull_request_url=url, picked_from=picks[0].sha)
+
+
 def blamed(oracle: Oracle, suspect: Suspect, patch: str) -> Located:
     answer = oracle.answer(Lookup("blame", suspect.package, suspect.old, suspect.new, patch=patch))
     if not answer.span or not answer.span.line:

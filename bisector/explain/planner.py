@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from bisector.candidates.releases import release_range
 from bisector.commits import git_end, is_git_end, short
-from bisector.explain.commits import Located, blamed, not_run, span_of, which_commit
+from bisector.explain.commits import Located, blamed, not_run, span_of, which_commit, with_its_pick
 from bisector.explain.crossings import PYTHON, Suspect, version_of
 from bisector.explain.lines import outlasts_its_patch, which_lines
 from bisector.explain.oracle import BudgetError, NeedError, Oracle
@@ -114,6 +114,9 @@ def _narrowing(oracle: Oracle, verdict: Verdict) -> Iterator[Explanation]:
     if narrow:
         culprit = whole
         for culprit in which_lines(narrow, replace(suspect, old=narrow.old, new=narrow.new), whole):
+            yield _worded(suspect, culprit, located)
+        if culprit.confirmed and (commit := culprit.commit) and commit.picks and len(commit.suspects) == 1:
+            culprit = replace(culprit, commit=with_its_pick(oracle, suspect, commit, culprit.patch))
             yield _worded(suspect, culprit, located)
         if culprit.confirmed and outlasts_its_patch(oracle, suspect, culprit):
             yield from _with_later_causes(oracle, suspect, culprit, located)

@@ -1,6 +1,8 @@
 """The commit at fault, as every report says it."""
 
-from bisector.commits import CulpritCommit, short
+from collections.abc import Sequence
+
+from bisector.commits import CulpritCommit, Pick, short
 
 _MOST_LISTED = 4
 
@@ -14,12 +16,18 @@ def sentence(commit: CulpritCommit) -> str:
         return f"{opening} is among {len(hashes)} commits: {which}."
     opening = "By blame, not by a run, the" if by_blame else "The"
     if commit.picks:
-        changes = ", ".join(f"#{pick.pull_request}" if pick.pull_request else short(pick.sha) for pick in commit.picks)
-        squashed = f"It squashes {len(commit.picks)} changes, and which of them is not known: {changes}."
-        return f'{opening} commit is {hashes[0]} of {commit.date[:10]}, "{commit.subject}". {squashed}'
+        return f'{opening} commit is {hashes[0]} of {commit.date[:10]}, "{commit.subject}". {_squashed(commit.picks)}'
     number = f", from pull request {commit.pull_request}" if commit.pull_request else ""
     picked = f" (picked from {short(commit.picked_from)})" if commit.picked_from else ""
     return f'{opening} commit is {hashes[0]}{picked} of {commit.date[:10]}, "{commit.subject}"{number}.'
+
+
+def _squashed(picks: Sequence[Pick]) -> str:
+    if len(picks) == 1:
+        subject = f', "{picks[0].subject}"' if picks[0].subject else ""
+        return f"It squashes several changes, and by blame the lines are those of {short(picks[0].sha)}{subject}."
+    changes = ", ".join(f"#{pick.pull_request}" if pick.pull_request else short(pick.sha) for pick in picks)
+    return f"It squashes {len(picks)} changes, and which of them is not known: {changes}."
 
 
 def links(commit: CulpritCommit) -> list[tuple[str, str]]:

@@ -6,11 +6,11 @@ from bisector import repositories
 from tests.rig.bisecting import bisect, commit_only
 
 
-def squashed(lib, *, with_trailers):
+def squashed(lib, *, with_trailers, only_on_main=None):
     """Gives the commit at fault, and the release's own."""
     lib.release("1.0")
     picked = [lib.commit("Fix a typo (#7)", {f"{lib.name}/typo.py": ""})]
-    lib.chores(1)
+    lib.commit("Tidy", only_on_main)
     picked += [lib.change("Double the rate (#8)", rate=2), lib.commit("Add more (#9)", {f"{lib.name}/more.py": ""})]
     lib.git("switch", "-c", "stable", "v1.0")
     lib.git("cherry-pick", "--no-commit", *picked)
@@ -31,7 +31,16 @@ def test_the_search_goes_on_among_the_commits_that_it_names(machine, history, wi
     assert f"It came with {release[:10]}" in found.explanation and "+    return 2" in found.culprit.patch
 
 
-def test_they_are_listed_if_they_cannot_be_run(machine, history):
+def test_the_lines_tell_which_it_is_if_the_main_branch_does_not_run(machine, history):
+    lib = history("weeklybroken")
+    culprit, release = squashed(lib, with_trailers=False, only_on_main={"weeklybroken/__init__.py": "import not_there"})
+    found = bisect(machine, lib, bad="1.1")
+    commit = found.culprit.commit
+    assert (commit.sha, commit.pull_request, commit.picked_from) == (release, 8, culprit)
+    assert f'by blame the lines are those of {culprit[:10]}, "Double the rate (#8)"' in found.message
+
+
+def test_they_are_listed_if_they_cannot_be_found(machine, history):
     lib = history("weeklyalone")
     _, release = squashed(lib, with_trailers=True)
     lib.git("branch", "-D", "main")

@@ -1,6 +1,9 @@
 """The changes that one commit holds, where a patch release was squashed, and the commits that they were picked from."""
 
 import contextlib
+import posixpath
+import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -16,7 +19,10 @@ from workers.execution.task import Task
 
 
 def picks(tools: Tools, job: Job, lookup: Lookup, task: Task) -> Answer:
-    """Of `lookup.commits[0]`. Those that are on the main branch come first, in its order, with their full hashes."""
+    """Of `lookup.commits[0]`. Those that are on the main branch come first, in its order, with their full hashes.
+
+    With `lookup.patch`, only those that make all of its changes.
+    """
 
     def wheel() -> Wheel:
         assert lookup.new
@@ -32,6 +38,9 @@ def picks(tools: Tools, job: Job, lookup: Lookup, task: Task) -> Answer:
         originals = [
             (commit, pick) for commit in _elsewhere(repository, sha) for pick in named if _is_pick(commit, pick)
         ]
+        if lookup.patch:
+            originals = [(commit, pick) for commit, pick in originals if _makes(commit, lookup.patch, repository)]
+            named = []
     found = {pick: replace(pick, sha=commit.sha, parent=commit.parents[0]) for commit, pick in reversed(originals)}
     return Answer(lookup, picks=(*reversed(found.values()), *(pick for pick in named if pick not in found)))
 
@@ -40,6 +49,23 @@ def _is_pick(commit: Commit, pick: Pick) -> bool:
     if pick.sha and commit.sha.startswith(pick.sha):
         return True
     return pick.pull_request is not None and commit.pull_request == pick.pull_request
+
+
+def _makes(commit: Commit, patch: str, repository: Repository) -> bool:
+    """Files go by their names and lines by their text, since both lie elsewhere on the main branch."""
+    names = {posixpath.basename(path) for path in re.findall(r"(?m)^\+\+\+ b/(.*)", patch)}
+    paths = [path for path in repository.changed_paths([commit])[commit.sha] if posixpath.basename(path) in names]
+
+    def lines(sha: str) -> Counter[str]:
+        files = {path: blob for path, blob in repository.tree(sha).items() if path in paths}
+        contents = repository.contents(sha, files).values()
+        return Counter(line for content in contents for line in content.decode(errors="replace").splitlines())
+
+    if not paths:
+        return False
+    old, new = lines(commit.parents[0]), lines(commit.sha)
+    removed, added = (Counter(re.findall(rf"(?m)^[{sign}](?![{sign}]{{2}} )(.*\S.*)", patch)) for sign in "-+")
+    return removed != added and added - removed <= new - old and removed - added <= old - new
 
 
 def _elsewhere(repository: Repository, sha: str) -> Sequence[Commit]:
