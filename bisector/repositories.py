@@ -49,22 +49,23 @@ def pull_request(subject: str, body: str) -> int | None:
 
 
 def picked_from(body: str) -> str:
-    """Empty unless the message names just one."""
-    found = _PICKED_FROM.findall(body)
-    return found[0] if len(set(found)) == 1 and not picks(body) else ""
+    """Empty if the message names several changes."""
+    found = _PICKED_FROM.search(body)
+    return found[1] if found and not picks(body) else ""
 
 
 def picks(body: str) -> tuple[Pick, ...]:
     """The changes that a message lists, if they are several: each by its pull request, its original, or both."""
     found: list[Pick] = []
-    for line in body.split("\n"):
-        if original := _PICKED_FROM.match(line):
-            is_of_the_last = found and not found[-1].sha
-            found.append(replace(found.pop() if is_of_the_last else Pick("", None), sha=original[1]))
-        elif (number := pull_request(line.strip(" \t\r*-"), "")) and number not in (
-            pick.pull_request for pick in found
-        ):
-            found.append(Pick(printable(line.strip(" \t\r*-")), number))
+    lines = [text for line in body.split("\n") if (text := line.strip(" \t\r*-"))]
+    for previous, line in zip(["", *lines], lines, strict=False):
+        original, number = _PICKED_FROM.match(line), pull_request(line, "")
+        # One change that was picked twice has two such lines in a row.
+        if original and not _PICKED_FROM.match(previous):
+            pick = found.pop() if found and not found[-1].sha else Pick("", None)
+            found.append(replace(pick, sha=original[1]))
+        elif number and all(pick.pull_request != number for pick in found):
+            found.append(Pick(printable(line), number))
     return tuple(found) if len(found) > 1 else ()
 
 

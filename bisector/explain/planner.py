@@ -140,7 +140,7 @@ def _with_later_causes(oracle: Oracle, suspect: Suspect, first: Culprit, located
     """The search finds the first commit with the change. A later one may bring it as well, and hides behind that."""
     assert first.commit
     release = f"{first.package} {version_of(suspect.new, first.package)}"
-    more = f"Without these lines {release} still has the change, so a later commit brings it too."
+    more = f"Without these lines {release} still has the change, so they are not the whole cause."
     yield _worded(suspect, replace(first, partial=True), replace(located, remark=f"{located.remark} {more}".strip()))
     for culprit in which_lines(oracle, suspect, culprit_of(oracle, suspect)):
         if len(culprit.confirmed) == 2 and set(culprit.files) >= set(first.files):

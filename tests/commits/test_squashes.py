@@ -65,3 +65,4 @@ def test_trailers_with_no_numbers_are_several_changes_too():
     body = "(cherry picked from commit aaaaaaa)\n\n* More\n\n(cherry picked from commit bbbbbbb)\n"
     assert [pick.sha for pick in repositories.picks(body)] == ["aaaaaaa", "bbbbbbb"]
     assert repositories.picked_from(body) == ""
+    assert repositories.picked_from(body.replace("* More", "")) == "aaaaaaa"
