@@ -2,7 +2,8 @@
 
 import pytest
 
-from benchmarks.ordinary.edits import HARMFUL, HARMLESS, SCRIPTS
+from benchmarks.ordinary.edits import HARMFUL, HARMLESS
+from benchmarks.ordinary.effects import SCRIPTS
 from benchmarks.ordinary.histories import (
     EDITS,
     FOLDER,

@@ -8,7 +8,8 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
-from benchmarks.ordinary.edits import HARMFUL, HARMLESS, MADE_UP, SCRIPTS
+from benchmarks.ordinary.edits import HARMFUL, HARMLESS
+from benchmarks.ordinary.effects import MADE_UP, SCRIPTS
 
 FOLDER = Path(__file__).parent
 EDITS = HARMFUL | HARMLESS
