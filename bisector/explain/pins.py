@@ -30,10 +30,13 @@ def _among_the_moved(oracle: Oracle) -> Suspect:
     needed = minimise(sift(moved, crossings.flips, _PATIENCE) or moved, crossings.flips)
     # Of several, some may be needed only for the culprit to run: without those nothing runs, without it all is well.
     suspects = [crossings.first_mover(name, [other for other in needed if other != name]) for name in needed]
-    clean = next((suspect for suspect in suspects if oracle.side(suspect.old) == "old"), None)
-    # With no run that is well without it, a pin is not shown to be at fault apart from those that it needs.
-    companions = tuple(sorted(crossings.tied(needed) & (oracle.old.versions.keys() | set(needed)) - {needed[0]}))
-    suspect = clean or Suspect(needed[0], oracle.old, crossings.recipe(needed), inseparable=companions)
+    suspect = next((suspect for suspect in suspects if oracle.side(suspect.old) == "old"), None)
+    if suspect is None:
+        # With no run that is well without it, a pin is not shown to be at fault apart from those that it needs.
+        tied = crossings.tied(needed) & {*oracle.old.versions, *needed}
+        suspect = Suspect(
+            needed[0], oracle.old, crossings.recipe(needed), inseparable=tuple(sorted(tied - {needed[0]}))
+        )
     if oracle.side(suspect.new, confirm=True) != "new":
         return replace(suspect, shown=False)
     first, *others = sorted((suspect.package, *suspect.inseparable), key=_likelihood)

@@ -41,10 +41,9 @@ def _pylock_package(document: Table, table: Table) -> Package:
     table = table | {"name": canonicalize_name(table["name"])}
     if table.keys().isdisjoint(("vcs", "directory", "archive", "sdist", "wheels")):
         table["sdist"] = {"path": f"{table['name']}-{table.get('version', 0)}.tar.gz", "hashes": {"none": ""}}
+    alone = {"lock-version": "1.0", "created-by": ""} | document | {"packages": [table]}
     try:
-        return Pylock.from_dict({"lock-version": "1.0", "created-by": ""} | document | {"packages": [table]}).packages[
-            0
-        ]
+        return Pylock.from_dict(alone).packages[0]
     except PylockValidationError as error:
         raise ValueError(error.message) from None
 

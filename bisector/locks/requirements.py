@@ -30,12 +30,16 @@ def split_lines(text: str) -> list[str]:
     return re.split(r"\r\n?|\n", text.lstrip("\ufeff"))
 
 
+def without_comment(line: str) -> str:
+    return re.split(r"(?:^|\s)#", line, maxsplit=1)[0].strip()
+
+
 def statements(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
     """(number of its first line, text), with continued lines joined, and without comments and hashes."""
     start = 0
     parts: list[str] = []
     for number, line in enumerate([*lines, ""], start=1):
-        line = re.split(r"(?:^|\s)#", line, maxsplit=1)[0].strip()
+        line = without_comment(line)
         start = start if parts else number
         parts.append(line.removesuffix("\\"))
         if not line.endswith("\\"):

@@ -49,20 +49,7 @@ class Repository:
         return os.fsdecode(git(self._folder, self._task, *arguments, stdin=lines))
 
     def _list_remote(self, *arguments: str, variables: Mapping[str, str] | None = None) -> str:
-        """A host that is away is given up soon."""
-        try:
-            listed = git(
-                self._folder,
-                self._task,
-                "ls-remote",
-                *arguments,
-                remote=self._address,
-                seconds=_ANSWER_SECONDS,
-                variables=variables,
-            )
-        except GitError as error:
-            raise GitError(f"{self.name} cannot be read ({error})") from None
-        return listed.decode(errors="replace")
+        return _list_remote(self.name, self._address, self._folder, self._task, *arguments, variables=variables)
 
     @cached_property
     def _serves_parts(self) -> bool:
@@ -254,6 +241,19 @@ class Repository:
         return re.findall(r"^[0-9a-f]{40,}$", listed.decode(errors="replace"), re.MULTILINE)
 
 
+def _list_remote(
+    name: str, address: str, folder: Path, task: Task, *arguments: str, variables: Mapping[str, str] | None = None
+) -> str:
+    """A host that is away is given up soon."""
+    try:
+        listed = git(
+            folder, task, "ls-remote", *arguments, remote=address, seconds=_ANSWER_SECONDS, variables=variables
+        )
+    except GitError as error:
+        raise GitError(f"{name} cannot be read ({error})") from None
+    return listed.decode(errors="replace")
+
+
 def _address(settings: Settings, name: str) -> str:
     if not repositories.is_owner_and_name(name):
         return name
@@ -286,11 +286,8 @@ def opened(settings: Settings, name: str, task: Task) -> Iterator[Repository]:
 
 def _object_format(name: str, address: str, folder: Path, task: Task) -> str:
     """The repository's own, whatever git's default for new ones is. The length of any hash tells it."""
-    try:
-        listed = git(folder, task, "ls-remote", "origin", "HEAD", remote=address, seconds=_ANSWER_SECONDS)
-    except GitError as error:
-        raise GitError(f"{name} cannot be read ({error})") from None
-    return "sha256" if re.match(rb"\w{64}\t", listed) else "sha1"
+    listed = _list_remote(name, address, folder, task, "origin", "HEAD")
+    return "sha256" if re.match(r"\w{64}\t", listed) else "sha1"
 
 
 def _borrow(clone: Path, folder: Path, task: Task) -> None:

@@ -39,7 +39,12 @@ def picks(tools: Tools, job: Job, lookup: Lookup, task: Task) -> Answer:
             (commit, pick) for commit in _elsewhere(repository, sha) for pick in named if _is_pick(commit, pick)
         ]
         if lookup.patch:
-            originals = [(commit, pick) for commit, pick in originals if _makes(commit, lookup.patch, repository)]
+            changed = repository.changed_paths([commit for commit, _ in originals])
+            originals = [
+                (commit, pick)
+                for commit, pick in originals
+                if _makes(commit, changed[commit.sha], lookup.patch, repository)
+            ]
             named = []
     found = {pick: replace(pick, sha=commit.sha, parent=commit.parents[0]) for commit, pick in reversed(originals)}
     return Answer(lookup, picks=(*reversed(found.values()), *(pick for pick in named if pick not in found)))
@@ -51,10 +56,10 @@ def _is_pick(commit: Commit, pick: Pick) -> bool:
     return pick.pull_request is not None and commit.pull_request == pick.pull_request
 
 
-def _makes(commit: Commit, patch: str, repository: Repository) -> bool:
+def _makes(commit: Commit, changed: Sequence[str], patch: str, repository: Repository) -> bool:
     """Files go by their names and lines by their text, since both lie elsewhere on the main branch."""
     names = {posixpath.basename(path) for path in re.findall(r"(?m)^\+\+\+ b/(.*)", patch)}
-    paths = [path for path in repository.changed_paths([commit])[commit.sha] if posixpath.basename(path) in names]
+    paths = [path for path in changed if posixpath.basename(path) in names]
 
     def lines(sha: str) -> Counter[str]:
         files = {path: blob for path, blob in repository.tree(sha).items() if path in paths}

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from bisector.locks.collector import Entry
 from bisector.locks.lock import Format
+from bisector.locks.requirements import without_comment
 from bisector.locks.safe.change import Change
 
 _HASHES = re.compile(r"(?:([\s\\]+)--hash[= ]\s*\w+:\w+)+")
@@ -12,7 +13,7 @@ _ROW = re.compile(
     r"""(?P<name>\W*(?:\S+::)?[\w.-]+(?:[ \t]+|==?))(?P<version>[\w.!+-]+)(?P<gap>[ \t]*=?)(?P<build>[\w.+*]*)"""
 )
 # The end of a conda build's name is particular to one release.
-_OWN_PART_OF_A_BUILD = re.compile(r"(?!^pypi_0)(h[0-9a-f]{7,8}|cudnn[\d.]+)?_\d+$")
+_OWN_PART_OF_A_BUILD = re.compile(r"(h[0-9a-f]{7,8}|cudnn[\d.]+)?_\d+$")
 
 
 def split(text: str) -> list[str]:
@@ -38,7 +39,7 @@ def rewritten(text: str, included: str, kind: Format, changes: Sequence[Change],
 
 
 def _end_of_statement(lines: list[str], line: int) -> int:
-    while line < len(lines) and re.split(r"(?:^|\s)#", lines[line - 1], maxsplit=1)[0].rstrip().endswith("\\"):
+    while line < len(lines) and without_comment(lines[line - 1]).endswith("\\"):
         line += 1
     return line
 

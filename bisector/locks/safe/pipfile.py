@@ -4,6 +4,8 @@ import json
 import re
 from collections.abc import Sequence
 
+from packaging.utils import canonicalize_name
+
 from bisector.locks.pipfile import Member, members, sections
 from bisector.locks.safe.change import Change
 
@@ -14,7 +16,7 @@ def rewritten(text: str, changes: Sequence[Change]) -> str:
     # From the end, so that the places of the others hold.
     for member in sorted(packages, key=lambda member: -member.start):
         change = edits.get(text.count("\n", 0, member.start) + 1)
-        if change and change.name == re.sub(r"[-_.]+", "-", member.key).lower():
+        if change and change.name == canonicalize_name(member.key):
             text = _changed(text, member, change) if change.version else _without(text, member)
     for change in (change for change in changes if not change.entries):
         default = sections(text)[0]
