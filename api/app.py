@@ -21,7 +21,7 @@ from api.pages import login, views, wording
 from api.pages.templating import page
 from api.routes import bisections, operations, trials, watches
 from bisector import errors, periodic
-from bisector.index import Index
+from bisector.index.client import Index
 from bisector.store import leases, results
 from bisector.store.database import Database
 from bisector.watches import destinations, outbox

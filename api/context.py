@@ -12,7 +12,7 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from api.events import Events
 from api.lanes import Lanes
 from bisector.errors import ForbiddenError
-from bisector.index import Index
+from bisector.index.client import Index
 from bisector.store import logins, tokens
 from bisector.store.database import Database
 from bisector.store.tokens import Caller

@@ -2,11 +2,12 @@
 
 from typing import Any
 
+from api import admission
 from api.context import Service
-from bisector import admission, codec
+from bisector import codec
 from bisector.errors import ForbiddenError, InputError
-from bisector.intake import Question
 from bisector.report.questions import stored_options
+from bisector.repro.intake import Question
 from bisector.spec import Options, Spec, parse
 from bisector.store import bisections, repros
 from bisector.store.tables import BisectionRow, WatchRow

@@ -15,16 +15,15 @@ from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 from starlette.types import Message
 
-from api import reruns
+from api import admission, reruns
 from api.context import Parts, Service, Submitter
 from api.lanes import SMALL_BYTES, spooled
-from bisector import admission
 from bisector.errors import InputError, TooLargeError
-from bisector.intake import Question
 from bisector.repro import archive
 from bisector.repro.bundle import MAX_FILE_BYTES, Repro
 from bisector.repro.files import Files
 from bisector.repro.forms import Given, plain_name
+from bisector.repro.intake import Question
 from bisector.repro.revision import revised
 from bisector.repro.source import decode
 from bisector.repro.titles import name_for

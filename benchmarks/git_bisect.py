@@ -11,7 +11,7 @@ from pathlib import Path
 from uv import find_uv_bin
 
 from benchmarks.product import received
-from bisector.index import Index
+from bisector.index.client import Index
 from bisector.report.schemas import Report
 from bisector.settings import Settings
 from bisector.trial import Recipe

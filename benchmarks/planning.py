@@ -10,18 +10,18 @@ from pathlib import Path
 from sqlalchemy import event
 
 from benchmarks.targets import Row
-from bisector.intake import Question
 from bisector.job import Result
 from bisector.metrics.curves import Curves
 from bisector.metrics.text import Reading
-from bisector.placement import Node
 from bisector.releases import Release
 from bisector.report import assemble
 from bisector.repro.bundle import Repro
+from bisector.repro.intake import Question
 from bisector.settings import Settings
 from bisector.spec import Spec
 from bisector.store import bisections, leases
 from bisector.store.database import Database
+from bisector.store.placement import Node
 from bisector.trial import Answer, Lookup, Observation, Series, Setup
 
 _NODE = Node("a", slots=1, cpus=1, processor="x", sandbox="bubblewrap")

@@ -10,9 +10,9 @@ import platformdirs
 from pydantic import AfterValidator, Field, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
-from bisector import mirror
 from bisector.errors import InputError, MachineError
-from bisector.repositories import GITHUB
+from bisector.index import mirror
+from bisector.index.repositories import GITHUB
 
 SandboxLevel = Literal["bubblewrap", "landlock", "none"]
 IndexAddress = Annotated[str, AfterValidator(mirror.with_quoted_password)]

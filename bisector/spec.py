@@ -13,9 +13,9 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from bisector import defaults
 from bisector.commits import GIT, is_git_end
 from bisector.errors import InputError
+from bisector.index.repositories import ref_name, repository_name
 from bisector.locks.lock import Lock, Pin
 from bisector.locks.requirements import MAX_INCLUDED
-from bisector.repositories import ref_name, repository_name
 
 M = TypeVar("M", bound=BaseModel)
 

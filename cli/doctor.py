@@ -6,9 +6,9 @@ import subprocess
 from collections.abc import Callable
 from typing import Literal
 
-from bisector import mirror
 from bisector.errors import BisectorError, MachineError
-from bisector.index import Index, first_upload, without_credentials
+from bisector.index import mirror
+from bisector.index.client import Index, first_upload, without_credentials
 from bisector.settings import Settings, load_settings
 from bisector.store import nodes
 from bisector.store.database import Database

@@ -1,10 +1,10 @@
 """`bisector run --dry-run`: what would be run and fetched."""
 
-from bisector import intake
-from bisector.index import Index
+from bisector.index.client import Index
 from bisector.report import preview
 from bisector.report.formatting import clean
 from bisector.report.schemas import Preview
+from bisector.repro import intake
 from bisector.repro.forms import Given
 from bisector.settings import load_settings
 from bisector.spec import Options

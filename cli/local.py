@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Literal
 
-from bisector import intake
 from bisector.errors import InputError, MachineError
-from bisector.index import Index
+from bisector.index.client import Index
 from bisector.report import assemble, documents
 from bisector.report.schemas import Bisection, Page, Report, TrialSummary
+from bisector.repro import intake
 from bisector.repro.forms import Given
 from bisector.settings import Settings
 from bisector.spec import Options

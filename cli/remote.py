@@ -11,8 +11,9 @@ from urllib.parse import quote, urlsplit
 
 import httpx
 
-from bisector import certificates, codec
+from bisector import codec
 from bisector.errors import InputError, MachineError
+from bisector.index import certificates
 from bisector.report.schemas import Bisection, Page, Report, TrialSummary
 from bisector.repro.forms import Given
 from bisector.settings import Settings

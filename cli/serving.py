@@ -10,10 +10,11 @@ import socket
 import sys
 from collections.abc import Sequence
 
-from bisector import logs, periodic
+from bisector import periodic
 from bisector.errors import InputError, MachineError
 from bisector.settings import Settings, make_private
 from bisector.store.database import Database
+from cli import logs
 from workers import pool
 from workers.execution import devices, sandbox
 from workers.worker import Worker

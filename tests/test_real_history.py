@@ -9,7 +9,7 @@ from packaging.version import Version
 
 from api.app import create_app
 from benchmarks.cases import CASES, arguments
-from bisector.index import Index
+from bisector.index.client import Index
 from bisector.settings import Settings
 from bisector.store.database import Database
 from bisector.watches.scheduler import Scheduler

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from bisector.errors import MachineError
-from bisector.index import Index
+from bisector.index.client import Index
 from bisector.job import Job, Result
 from bisector.repro.bundle import Repro
 from bisector.settings import Settings

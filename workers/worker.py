@@ -13,10 +13,10 @@ from functools import lru_cache
 from bisector import codec
 from bisector.errors import MachineError
 from bisector.job import Job, Lease, Result
-from bisector.placement import Node
 from bisector.repro.bundle import Repro
 from bisector.store import leases, nodes, repros
 from bisector.store.database import Database
+from bisector.store.placement import Node
 from workers.environments import cache
 from workers.execution import devices, disk, sandbox, scratch
 from workers.execution.task import InputsChangedError, StoppedError, Task, UntestableError

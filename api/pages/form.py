@@ -5,9 +5,9 @@ from typing import Any
 
 from sqlmodel import Session
 
+from api import admission
 from api.pages import excerpts
 from api.pages.templating import ROOT
-from bisector import admission
 from bisector.report import assemble
 from bisector.report.questions import changes_for_the_fix, stored_options
 from bisector.repro import archive, bundle

@@ -5,19 +5,19 @@ from fastapi.responses import PlainTextResponse, StreamingResponse
 from sqlmodel import func, select
 from starlette.concurrency import run_in_threadpool
 
+from api import admission
 from api.context import Parts, Reader, Service, Submitter
 from api.lanes import SMALL_BYTES
 from api.pages import wording
 from api.pages.rendering import standalone
 from api.reruns import asked_again
 from api.submissions import JsonObject, Submitted, documented
-from bisector import admission
 from bisector.errors import NotFoundError
-from bisector.intake import Question
 from bisector.report import assemble, documents
 from bisector.report.preview import download_bytes
 from bisector.report.preview import preview as preview_of
 from bisector.report.schemas import Bisection, Page, Preview, Report
+from bisector.repro.intake import Question
 from bisector.spec import Options, Text
 from bisector.store import bisections
 from bisector.store.tables import ReproRow

@@ -11,9 +11,9 @@ from api.routes.bisections import read
 from api.submissions import JsonObject, Submitted, Watching, documented
 from bisector import codec
 from bisector.errors import ForbiddenError, InputError
-from bisector.intake import Question
 from bisector.releases import Release
 from bisector.report.schemas import Delivery, Page, Sending, Watch
+from bisector.repro.intake import Question
 from bisector.spec import Options, parse
 from bisector.store import bisections
 from bisector.store.tables import WatchRow

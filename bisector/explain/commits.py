@@ -4,12 +4,12 @@ import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from bisector import repositories
 from bisector.candidates.commits import commit_range
 from bisector.candidates.ranges import Candidate, Range
 from bisector.commits import Commit, CulpritCommit, Evidence, Span, short
 from bisector.explain.crossings import Suspect, version_of
 from bisector.explain.oracle import BudgetError, Oracle
+from bisector.index import repositories
 from bisector.search.findings import why_untestable
 from bisector.search.inquiry import CHANGED_BACK, Boundary, Inquiry, is_slight
 from bisector.trial import Answer, Behaviour, Lookup, Recipe

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 from packaging.version import Version
 
-from bisector import upstream
 from bisector.candidates.releases import dependency_range
 from bisector.commits import is_git_end
 from bisector.explain.crossings import ABSENT, PYTHON, Crossings, Suspect, version_of
 from bisector.explain.minimiser import minimise
 from bisector.explain.oracle import Oracle
+from bisector.index import upstream
 from bisector.trial import Behaviour, Lookup, Recipe
 from bisector.verdict import Culprit
 

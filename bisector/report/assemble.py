@@ -10,7 +10,6 @@ from sqlmodel import Session, col, select
 from bisector import codec
 from bisector.locks.secrets import masked
 from bisector.metrics.names import better_by_name, is_cost
-from bisector.placement import why_waiting
 from bisector.report import commit_words, questions, reproduce
 from bisector.report.advice import advice_in
 from bisector.report.comparable import yardstick_of
@@ -30,10 +29,11 @@ from bisector.report.schemas import (
 )
 from bisector.report.trial_labels import Labels
 from bisector.spec import BAD_LOCK, LOCK_TEXTS, Spec
-from bisector.states import ACTIVE, PENDING, BisectionState, TrialState
 from bisector.store import advance, nodes, results
 from bisector.store.database import now
+from bisector.store.placement import why_waiting
 from bisector.store.results import Entry
+from bisector.store.states import ACTIVE, PENDING, BisectionState, TrialState
 from bisector.store.tables import BisectionRow, TrialRow
 from bisector.trial import Observation, Setup, Trial
 from bisector.verdict import Culprit, Progress, Verdict

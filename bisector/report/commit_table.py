@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bisector import repositories
 from bisector.commits import Commit, CulpritCommit, Span
+from bisector.index import repositories
 from bisector.judges.crash import brief, commonest_failure
 from bisector.judges.places import printed, quoted
 from bisector.report.evidence import ending

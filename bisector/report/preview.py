@@ -6,12 +6,12 @@ import shlex
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from bisector.index import Index, first_upload
-from bisector.intake import Question
+from bisector.index.client import Index, first_upload
 from bisector.report.schemas import Preview
 from bisector.repro import source
 from bisector.repro.bundle import Repro
 from bisector.repro.imports import find_imports, package_of
+from bisector.repro.intake import Question
 
 _MOST_CODE = 20_000
 _PAGE_SECONDS = 600

@@ -7,10 +7,10 @@ from pydantic import BaseModel, BeforeValidator, PlainSerializer
 
 from bisector.commits import is_git_end
 from bisector.locks.safe.records import SafeLockChanges
-from bisector.placement import Node
 from bisector.report import commit_words
 from bisector.report.advice import Advice
 from bisector.spec import BAD_LOCK
+from bisector.store.placement import Node
 from bisector.verdict import Change, Culprit, Finding, Outcome, Since
 
 T = TypeVar("T")

@@ -6,8 +6,8 @@ from typing import Any
 
 import httpx
 
-from bisector import certificates
 from bisector.errors import InputError, MachineError, TooLargeError
+from bisector.index import certificates
 from bisector.repro.bundle import MAX_FILE_BYTES
 from bisector.repro.forms import Given
 from bisector.settings import Settings

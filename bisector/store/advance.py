@@ -12,13 +12,13 @@ from sqlmodel import Session, col, func, select, update
 
 from bisector import codec, stages
 from bisector.errors import NotFoundError
-from bisector.placement import Needs, Node
 from bisector.releases import Release
 from bisector.spec import Spec
 from bisector.stages import Known, Step
-from bisector.states import ACTIVE, PENDING, BisectionState, TrialState
 from bisector.store import nodes, results
 from bisector.store.database import Database, announce, now
+from bisector.store.placement import Needs, Node
+from bisector.store.states import ACTIVE, PENDING, BisectionState, TrialState
 from bisector.store.tables import BisectionRow, TrialRow
 from bisector.trial import Lookup, Trial
 from bisector.verdict import Explanation, Verdict

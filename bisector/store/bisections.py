@@ -9,10 +9,10 @@ from sqlmodel.sql.expression import SelectOfScalar
 
 from bisector import codec
 from bisector.errors import InputError, NotFoundError
-from bisector.intake import Question
-from bisector.states import ACTIVE, BisectionState, TrialState
+from bisector.repro.intake import Question
 from bisector.store import advance, repros
 from bisector.store.database import insert_new, now
+from bisector.store.states import ACTIVE, BisectionState, TrialState
 from bisector.store.tables import BisectionRow, ObservationRow, TrialRow
 
 _MOST_WORDS = 20

@@ -16,10 +16,10 @@ from sqlmodel import Session, col, select, update
 from bisector import codec
 from bisector.errors import NotFoundError
 from bisector.job import Job, Lease, Result
-from bisector.placement import Needs, Node
-from bisector.states import BisectionState, TrialState
 from bisector.store import advance, results, reuse
 from bisector.store.database import Database, announce, now
+from bisector.store.placement import Needs, Node
+from bisector.store.states import BisectionState, TrialState
 from bisector.store.tables import BisectionRow, ObservationRow, TrialRow
 from bisector.trial import Answer, Failure, Lookup, Observation, Recipe, Setup, Trial
 

@@ -5,8 +5,8 @@ from collections import Counter
 from sqlmodel import Session, col, delete, select
 
 from bisector import codec
-from bisector.placement import Node
 from bisector.store.database import now
+from bisector.store.placement import Node
 from bisector.store.tables import NodeRow, TrialRow
 
 _FORGOTTEN_AFTER = 86400

@@ -10,9 +10,9 @@ from bisector import codec
 from bisector.errors import NotFoundError
 from bisector.job import Figure, Result
 from bisector.metrics.curves import Points, thinned
-from bisector.states import TrialState
 from bisector.store import summaries
 from bisector.store.database import now
+from bisector.store.states import TrialState
 from bisector.store.tables import FigureRow, ObservationRow, TrialRow
 from bisector.trial import Answer, Lookup, Observation, Trial
 

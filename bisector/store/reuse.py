@@ -8,9 +8,9 @@ from sqlmodel import Session, col, select
 from bisector import codec
 from bisector.settings import Settings
 from bisector.spec import Spec
-from bisector.states import TrialState
 from bisector.store import advance
 from bisector.store.database import now
+from bisector.store.states import TrialState
 from bisector.store.tables import BisectionRow, ObservationRow, TrialRow
 from bisector.trial import LIMITS, PORT_IN_USE, Answer, Lookup, Observation, Setup, Trial
 

@@ -3,7 +3,7 @@
 from sqlalchemy import Double, Index, UniqueConstraint
 from sqlmodel import AutoString, Field, SQLModel
 
-from bisector.states import BisectionState, TrialState
+from bisector.store.states import BisectionState, TrialState
 
 SQLModel.metadata.naming_convention = {
     "ix": "ix_%(table_name)s_%(column_0_name)s",

@@ -11,13 +11,13 @@ from dataclasses import dataclass, replace
 from sqlmodel import Session
 
 from bisector import codec, releases
-from bisector.intake import Question
 from bisector.releases import Release
+from bisector.repro.intake import Question
 from bisector.settings import Settings
 from bisector.spec import Spec
-from bisector.states import ACTIVE
 from bisector.store import bisections, repros, results
 from bisector.store.database import now
+from bisector.store.states import ACTIVE
 from bisector.store.tables import BisectionRow, CheckRow, WatchRow
 from bisector.trial import Observation
 from bisector.verdict import Verdict

@@ -11,8 +11,9 @@ from urllib.parse import parse_qs
 from packaging.version import InvalidVersion, Version
 from sqlmodel import Session, col, select
 
-from bisector import codec, upstream
+from bisector import codec
 from bisector.errors import InputError
+from bisector.index import upstream
 from bisector.report.assemble import moment
 from bisector.report.schemas import Delivery
 from bisector.spec import Spec

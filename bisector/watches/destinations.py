@@ -11,8 +11,9 @@ from typing import Any
 
 import httpx
 
-from bisector import certificates, codec
+from bisector import codec
 from bisector.errors import InputError
+from bisector.index import certificates
 from bisector.settings import Settings
 
 _GITHUB = re.compile(r"github://(?:([^@/]+)@)?([\w.-]+/[\w.-]+)(?:/(\d+))?")

@@ -9,8 +9,8 @@ from sqlmodel import Session, and_, col, or_, select, update
 
 from bisector import codec
 from bisector.errors import InputError, NotFoundError, TooManyError
-from bisector.intake import Question
 from bisector.releases import Release
+from bisector.repro.intake import Question
 from bisector.settings import Settings
 from bisector.store import bisections, repros
 from bisector.store.database import insert_new, now

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Sequence
 
 from bisector.errors import BisectorError, InputError, NotFoundError
-from bisector.index import Index
+from bisector.index.client import Index
 from bisector.releases import Release
 from bisector.store.database import Database, now
 from bisector.store.tables import DeliveryRow

@@ -3,7 +3,7 @@
 from fastapi.testclient import TestClient
 
 from api.app import create_app
-from bisector.index import Index
+from bisector.index.client import Index
 from bisector.store.database import Database
 from bisector.watches.scheduler import Scheduler
 from tests.rig.fleet import TOKEN

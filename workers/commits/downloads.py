@@ -2,7 +2,7 @@
 
 from packaging.version import Version
 
-from bisector.index import Index
+from bisector.index.client import Index
 from bisector.settings import Settings
 from bisector.trial import Recipe
 from workers.environments import cache

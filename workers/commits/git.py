@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from bisector.index import without_credentials
+from bisector.index.client import without_credentials
 from workers.execution.task import Task
 
 _MOST_SECONDS = 3600

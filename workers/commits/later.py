@@ -9,7 +9,7 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from bisector import releases
-from bisector.index import torch_index
+from bisector.index.client import torch_index
 from bisector.job import Job
 from bisector.locks.markers import allows
 from bisector.releases import Release

@@ -4,8 +4,8 @@ import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from bisector import repositories, upstream
 from bisector.commits import Layout, Source
+from bisector.index import repositories, upstream
 from bisector.settings import Settings
 from bisector.spec import Spec
 from workers.commits.git import GitError

@@ -13,8 +13,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from bisector import codec, repositories
+from bisector import codec
 from bisector.commits import Commit, short
+from bisector.index import repositories
 from bisector.settings import Settings
 from workers.commits.git import GitError, git
 from workers.environments import cache

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from bisector.index import Index
+from bisector.index.client import Index
 from bisector.settings import Settings
 from bisector.trial import Recipe
 from workers.commits import wheels

@@ -8,8 +8,8 @@ from importlib import metadata
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from bisector import upstream
 from bisector.commits import Layout
+from bisector.index import upstream
 from bisector.spec import Spec
 from workers.commits import declarations, layout, tags
 from workers.commits.git import GitError

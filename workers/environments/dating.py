@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from bisector.index import Index, first_upload
+from bisector.index.client import Index, first_upload
 from bisector.locks.requirements import exact_version
 from bisector.releases import GRACE
 from bisector.repro.needs import TORCH_COMPANIONS

@@ -11,7 +11,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from bisector import codec
-from bisector.index import Index
+from bisector.index.client import Index
 from bisector.settings import Settings
 from bisector.trial import Recipe
 from workers.environments import cache, eviction, interpreters, sdists, torch_builds

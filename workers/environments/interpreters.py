@@ -11,8 +11,8 @@ from datetime import UTC, date, datetime
 from functools import cache
 from pathlib import Path
 
-from bisector import certificates
 from bisector.errors import MachineError
+from bisector.index import certificates
 from bisector.settings import Settings
 from workers.environments.uv import uv
 from workers.execution import scratch

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from packaging.version import Version
 
-from bisector.index import Index
+from bisector.index.client import Index
 from bisector.trial import Loan, Recipe
 from workers.environments import torch_builds
 from workers.environments.downloads import Stock

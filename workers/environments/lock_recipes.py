@@ -11,7 +11,7 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 from pypi_simple import DistributionPackage
 
-from bisector.index import Index, first_upload
+from bisector.index.client import Index, first_upload
 from bisector.job import Job
 from bisector.locks.ends import stand_ins, untried
 from bisector.locks.lock import Lock, Reason

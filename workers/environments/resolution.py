@@ -9,7 +9,7 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from bisector import codec
-from bisector.index import Index
+from bisector.index.client import Index
 from bisector.settings import Settings
 from bisector.trial import Recipe
 from workers.environments import torch_builds

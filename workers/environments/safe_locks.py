@@ -7,7 +7,7 @@ from urllib.parse import urldefrag
 
 from packaging.version import Version
 
-from bisector.index import Index, torch_index, without_credentials
+from bisector.index.client import Index, torch_index, without_credentials
 from bisector.locks import secrets
 from bisector.locks.lock import Lock
 from bisector.locks.safe.change import File

@@ -13,7 +13,7 @@ from typing import Any
 
 from pypi_simple import DistributionPackage
 
-from bisector.index import Index
+from bisector.index.client import Index
 from bisector.settings import Settings
 from bisector.spec import requirement
 from workers.environments import cache, interpreters

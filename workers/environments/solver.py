@@ -16,7 +16,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from bisector.index import Index, first_upload
+from bisector.index.client import Index, first_upload
 from bisector.settings import Settings
 from bisector.trial import Recipe
 from workers.environments import sdists, torch_builds

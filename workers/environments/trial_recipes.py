@@ -2,7 +2,7 @@
 
 import math
 
-from bisector.index import Index
+from bisector.index.client import Index
 from bisector.job import Job
 from bisector.trial import Recipe, Trial
 from workers.environments import loans

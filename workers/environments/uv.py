@@ -8,9 +8,10 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from bisector import certificates, codec
+from bisector import codec
 from bisector.errors import MachineError
-from bisector.index import Index, without_credentials
+from bisector.index import certificates
+from bisector.index.client import Index, without_credentials
 from bisector.settings import Settings
 from workers.execution.processes import run_trusted
 from workers.execution.scratch import write_whole

@@ -1,0 +1,1 @@
+"""Where packages and their sources come from: the index, mirrors, certificates and upstream repositories."""

@@ -1,0 +1,49 @@
+"""One set of trusted certificates for every client, since requests, httpx and uv each read another variable."""
+
+import contextlib
+import re
+import ssl
+import uuid
+from functools import cache
+from pathlib import Path
+
+import certifi
+
+from bisector import codec
+from bisector.index import mirror
+from bisector.settings import Settings
+
+_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[\s\w+/=]+-----END CERTIFICATE-----", re.ASCII)
+
+
+def trusted() -> str:
+    """The public authorities, the system's, and all that the user has given uv or pip, as PEM."""
+    system = Path(ssl.get_default_verify_paths().openssl_cafile)
+    return _joined(Path(certifi.where()), system, *mirror.certificate_paths())
+
+
+@cache
+def _joined(*paths: Path) -> str:
+    found = []
+    for path in dict.fromkeys(paths):
+        # A variable that points at nothing is common, and harmless unless a certificate is then refused.
+        for file in sorted(path.glob("*")) or [path]:
+            with contextlib.suppress(OSError):
+                found += _CERTIFICATE.findall(file.read_text(errors="replace"))
+    return "\n".join(dict.fromkeys(found)) + "\n"
+
+
+def context() -> ssl.SSLContext:
+    """The same for an HTTP client."""
+    return ssl.create_default_context(cadata=trusted())
+
+
+def bundle(settings: Settings) -> Path:
+    """The same as a file."""
+    text = trusted()
+    path = settings.folder("certificates") / f"{codec.digest(text)[:16]}.pem"
+    if not path.exists():
+        partial = path.with_suffix(f".{uuid.uuid4().hex}")
+        partial.write_text(text)
+        partial.replace(path)
+    return path
