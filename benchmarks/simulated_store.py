@@ -1,12 +1,13 @@
-"""A stand-in for the store: it calls `stages.next_step` after each result, as the store does, on a simulated clock."""
+"""A stand-in for the store: it calls `engine.next_step` after each result, as the store does, on a simulated clock."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
+from bisector.context import Context
+from bisector.engine import next_step
 from bisector.releases import Release
 from bisector.spec import MAX_RUNS, Spec
-from bisector.stages import Known, next_step
 from bisector.trial import Answer, Lookup, Observation, Trial
 from bisector.verdict import Explanation, Verdict
 
@@ -42,7 +43,7 @@ def _start(node: Node, request: Trial | Lookup, clock: float) -> _Pending:
 
 
 def bisect(spec: Spec, releases: Sequence[Release], node: Node, slots: int) -> Bisection:
-    known = Known(spec, releases, slots=slots)
+    known = Context(spec, releases, slots=slots)
     explanation: Explanation | None = None
     pending: list[_Pending] = []
     clock = 0.0

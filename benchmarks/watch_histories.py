@@ -13,6 +13,7 @@ from packaging.version import Version
 
 from bisector import releases
 from bisector.releases import Release
+from bisector.runs import runs_by_candidate
 from bisector.search.planner import plan
 from bisector.spec import Spec
 from bisector.trial import Failure, Observation, Series, Trial
@@ -83,7 +84,7 @@ def announced(history: History) -> Counter[News]:
             between, done = releases.between(offered, ask.good, ask.bad), list[Observation]()
             while not isinstance(step := plan(spec, between, done, slots=8), Verdict):
                 done += map(history.run, step.trials)
-            return policy.answer_of(ask, step, done)
+            return policy.answer_of(ask, step, runs_by_candidate(done))
 
         others = sorted(
             (s for s in standings.values() if s.release != release.version), key=lambda s: Version(s.release)

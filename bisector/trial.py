@@ -265,6 +265,11 @@ class Observation:
         return not self.reused and self.status not in ("unbuildable", "declined")
 
     @property
+    def looks_deterministic(self) -> bool:
+        """A plain name for a field that is stored and public, and so keeps its own."""
+        return self.took_no_chances
+
+    @property
     def loans(self) -> tuple[Loan, ...]:
         return self.recipe.loans if self.recipe else ()
 

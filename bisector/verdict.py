@@ -1,4 +1,4 @@
-"""Answers: the verdict on releases, and the culprit behind it."""
+"""Answers as they are stored and served: the verdict on releases, and the culprit behind it."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -9,11 +9,58 @@ from bisector.locks.safe.records import SafeLockChanges
 Outcome = Literal["found", "range", "no_difference", "inconclusive", "error"]
 Effect = Literal["worse", "better", "changed"]
 Status = Literal["good", "bad", "unclear", "untestable"]
+# Why a finding is not narrowed to one release: those between cannot be tested, the change comes in many small steps,
+# the runs were spent, no release has the change yet, or only the ends were compared.
+RangeReason = Literal["untestable", "drift", "budget", "unreleased", "not_searched"]
 
 
 def rounded_confidence(chance: float) -> float:
     """Never to certainty."""
     return round(min(chance, 0.9999), 4)
+
+
+@dataclass(frozen=True)
+class Advice:
+    """An option that would help, by its name in the REST API, and the value that is proposed for it, if any."""
+
+    option: str
+    value: str | None = None
+
+
+@dataclass(frozen=True)
+class Flag:
+    """Advice within a sentence, and how a terminal spells it. A page shows a field of its form instead."""
+
+    advice: Advice
+    spelling: str
+
+
+@dataclass(frozen=True)
+class Text:
+    """Sentences with their advice kept apart from their words, so that no reader has to look for it."""
+
+    pieces: tuple[str | Flag, ...] = ()
+
+    def __str__(self) -> str:
+        return "".join(piece if isinstance(piece, str) else piece.spelling for piece in self.pieces)
+
+    @property
+    def advice(self) -> tuple[Advice, ...]:
+        return tuple(dict.fromkeys(piece.advice for piece in self.pieces if isinstance(piece, Flag)))
+
+
+@dataclass(frozen=True)
+class Symptom:
+    """What differs between a good and a bad run. `kind` is set by its judge or measure, such as "final_level"."""
+
+    kind: str
+    series: str | None = None
+    # The line of the repro whose output it is, such as "train.py:12".
+    site: str | None = None
+    test: str | None = None
+    pattern: str | None = None
+    # The level that a curve has to reach, or which of a series' points it is.
+    number: float | None = None
 
 
 @dataclass(frozen=True)
@@ -35,6 +82,12 @@ class Finding:
     first: str
     suspects: tuple[str, ...]
     message: str
+    # The record that `symptom` puts in words. None in a finding that was stored as sentences only.
+    about: Symptom | None = None
+    # Of a symptom that is a number: its value at `before` and at `first`, or None where that is not finite.
+    values: tuple[float | None, float | None] | None = None
+    reason: RangeReason | None = None
+    advice: tuple[Advice, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -61,6 +114,8 @@ class Verdict:
     mixture_runs: int = 0
     safe_lock: str | None = None
     safe_lock_changes: SafeLockChanges | None = None
+    # Its message and then its other sentences again, piece by piece. Empty if it was stored as sentences only.
+    texts: tuple[Text, ...] = field(default=(), compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -126,3 +181,5 @@ class Explanation:
     message: str
     notes: tuple[str, ...] = ()
     since: Since | None = None
+    # As in a verdict.
+    texts: tuple[Text, ...] = field(default=(), compare=False, repr=False)

@@ -115,7 +115,7 @@ def test_finished_trials_are_reused_unless_fresh(machine):
 
 
 def test_a_trial_stops_once_its_curve_has_spoken(machine, monkeypatch):
-    monkeypatch.setattr("bisector.search.early_stop._WORTH_SECONDS", 0)
+    monkeypatch.setattr("bisector.tuning.SECONDS_WORTH_SAVING", 0)
     repro = TRAINING.replace("range(20):", "range(60):\n    __import__('time').sleep(0.012)")
     found = machine.bisect(repro, metric="loss").bisection
     trials = machine.local.trials(found.id)

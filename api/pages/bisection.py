@@ -1,6 +1,5 @@
 """All that the page of a bisection shows."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,13 +10,13 @@ from api.pages.excerpts import excerpt
 from api.pages.plots import Plot, plot
 from bisector.report import assemble, formatting, safe_lock_words
 from bisector.report.commit_table import commit_table
-from bisector.report.comparable import yardstick_of
+from bisector.report.comparable import normaliser_of
 from bisector.report.evidence import Evidence, evidence
 from bisector.report.schemas import Bisection, Report
+from bisector.runs import runs_by_candidate
 from bisector.spec import BAD_LOCK, GOOD_LOCK
 from bisector.store import results
 from bisector.store.tables import BisectionRow
-from bisector.trial import Observation
 from bisector.verdict import Finding
 
 _LOG_TAIL = 4000
@@ -33,18 +32,15 @@ class ShownFinding:
 
 
 def _findings(head: Bisection, entries: Sequence[results.Entry]) -> list[ShownFinding]:
-    by_release: defaultdict[str, list[Observation]] = defaultdict(list)
-    for entry in entries:
-        if (run := entry.observation) and not run.trial.follows_the_verdict:
-            by_release[run.trial.release].append(run)
-    yardstick, shown = yardstick_of(head, by_release), []
+    by_release = runs_by_candidate(entry.observation for entry in entries if entry.observation)
+    normaliser, shown = normaliser_of(head, by_release), []
     for number, finding in enumerate(head.findings, 1):
         # The two locks show all of their causes at once.
         if number > (1 if head.is_between_locks else _MOST_WITH_EVIDENCE):
             shown.append(ShownFinding(number, finding))
             continue
         sides = (GOOD_LOCK, BAD_LOCK) if head.is_between_locks else (finding.before, finding.first)
-        found = evidence(finding, sides, {side: [*map(yardstick.comparable, by_release[side])] for side in sides})
+        found = evidence(finding, sides, [[*map(normaliser.normalised, by_release[side].exact)] for side in sides])
         shown.append(ShownFinding(number, finding, found, plot(found)))
     return shown
 

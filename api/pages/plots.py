@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from bisector.judges.measures import Area, Excursion, FinalLevel, LastStep, Roughness, StepsToLevel
 from bisector.metrics.names import Better, better_by_name
 from bisector.report.evidence import Evidence
 from bisector.trial import Series, Shape
@@ -12,13 +13,12 @@ from bisector.trial import Series, Shape
 _MOST_RUNS = 8
 # Values that span more than this are drawn on a log scale, so that one exploding run does not flatten the others.
 _LINEAR_SPAN = 1000
-_LEVEL = "steps to reach "
 _CAPTIONS = {
-    "final level": "The thick bars are each side's final level: the mean of a curve's last quarter.",
-    "last step": "The thick bars mark each side's last step.",
-    "worst excursion": "The thick bars mark the most progress that each side's curve loses, among the points drawn.",
-    "roughness": "The thick lines mark the end of each side's curve, whose scatter is its roughness.",
-    "area": "The shading is the area under each side's curve.",
+    FinalLevel.kind: "The thick bars are each side's final level: the mean of a curve's last quarter.",
+    LastStep.kind: "The thick bars mark each side's last step.",
+    Excursion.kind: "The thick bars mark the most progress that each side's curve loses, among the points drawn.",
+    Roughness.kind: "The thick lines mark the end of each side's curve, whose scatter is its roughness.",
+    Area.kind: "The shading is the area under each side's curve.",
 }
 Point = tuple[float, float]
 
@@ -73,12 +73,11 @@ def plot(evidence: Evidence) -> Plot | None:
         return "".join(words)
 
     lines = [Line(path(_points(shape)), side) for side, shape in drawn]
-    caption = _CAPTIONS.get(evidence.measure, "")
+    caption = _CAPTIONS.get(evidence.symptom.kind, "")
     for side, its in enumerate(whole):
         if mark := _mark(evidence, its, min(finite), max(finite)):
-            lines.append(Line(path(mark), side, "area" if evidence.measure == "area" else "mark"))
-    if evidence.measure.startswith(_LEVEL):
-        level = float(evidence.measure.removeprefix(_LEVEL))
+            lines.append(Line(path(mark), side, "area" if evidence.symptom.kind == Area.kind else "mark"))
+    if evidence.symptom.kind == StepsToLevel.kind and (level := evidence.symptom.number) is not None:
         lines.append(Line(path([(first, level), (last, level)]), None, "level"))
         caption = f"The dotted line is at {level:g}; the measure is the steps that a curve takes to reach it."
     breaks = sorted({(x(step), side) for side, shape in drawn for step in _breaks(shape)[:1]})
@@ -120,18 +119,18 @@ def _mark(evidence: Evidence, curves: Sequence[Series], lowest: float, highest: 
     ended = sorted((series for series in curves if math.isfinite(series.tail)), key=lambda series: series.tail)
     if not ended or (shape := ended[len(ended) // 2].shape) is None:
         return []
-    measure, first, last = evidence.measure, shape.steps[0], shape.steps[-1]
+    measure, first, last = evidence.symptom.kind, shape.steps[0], shape.steps[-1]
     points = [point for point in _points(shape) if _is_drawable(point[1])]
-    if measure == "final level":
+    if measure == FinalLevel.kind:
         level = statistics.median(series.tail for series in ended)
         return [(last - (last - first) / 4, level), (last, level)]
-    if measure == "last step":
+    if measure == LastStep.kind:
         return [(last, lowest), (last, highest)]
-    if measure == "roughness":
+    if measure == Roughness.kind:
         return [point for point in points if point[0] >= (first + last) / 2]
-    if measure == "area":
+    if measure == Area.kind:
         return [(first, lowest), *points, (last, lowest)]
-    if measure == "worst excursion" and points:
+    if measure == Excursion.kind and points:
         return _excursion(points, better_by_name(evidence.metric or ""))
     return []
 

@@ -11,15 +11,16 @@ from starlette.responses import HTMLResponse
 from api.context import csrf_token
 from api.pages import wording
 from bisector.report import formatting
+from bisector.verdict import Text
 
 ROOT = Path(__file__).parent.parent
 
 
 @pass_context
-def _worded(context: Context, message: str) -> str:
+def _worded(context: Context, message: Text | str) -> str:
     """A file has no form, so it keeps the terminal's words."""
     if context["offline"]:
-        return message
+        return str(message)
     caller = context.get("caller")
     return wording.linked(message, context.get("rerun_form"), caller is None or caller.may("network"))
 

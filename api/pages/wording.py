@@ -5,7 +5,8 @@ from urllib.parse import urlencode
 from markupsafe import Markup
 from starlette.requests import Request
 
-from bisector.report.advice import Advice, split
+from bisector.report.words import stored
+from bisector.verdict import Advice, Flag, Text
 
 LABELS = {
     "package": "Package",
@@ -53,26 +54,31 @@ _COMMANDS = {
 }
 
 
-def _parts(message: str) -> list[str | Advice]:
-    for command, words in _COMMANDS.items():
-        message = message.replace(command, words)
-    parts = split(message)
-    # One passes a flag, but uses a field.
+def _parts(message: Text | str) -> list[str | Advice]:
+    """A plain string is a sentence that was stored without its advice."""
+    pieces = (stored.read(message) if isinstance(message, str) else message).pieces
     return [
-        f"{part.removesuffix('pass ')}use " if isinstance(part, str) and part.endswith(" pass ") else part
-        for part in parts[:-1]
-    ] + parts[-1:]
+        piece.advice if isinstance(piece, Flag) else _reworded(piece, before_a_field=isinstance(following, Flag))
+        for piece, following in zip(pieces, [*pieces[1:], None], strict=False)
+    ]
+
+
+def _reworded(words: str, *, before_a_field: bool) -> str:
+    for command, on_a_page in _COMMANDS.items():
+        words = words.replace(command, on_a_page)
+    # One passes a flag, but uses a field.
+    return f"{words.removesuffix('pass ')}use " if before_a_field and words.endswith(" pass ") else words
 
 
 def _field(advice: Advice) -> str:
     return f"“{LABELS[advice.option]}: {advice.value}”" if advice.value else f"“{LABELS[advice.option]}”"
 
 
-def plain(message: str) -> str:
+def plain(message: Text | str) -> str:
     return "".join(part if isinstance(part, str) else _field(part) for part in _parts(message))
 
 
-def linked(message: str, form: str | None, may_use_network: bool) -> Markup:
+def linked(message: Text | str, form: str | None, may_use_network: bool) -> Markup:
     """Each field is a link to itself on the page `form`, with the proposed value filled in."""
 
     def shown(advice: Advice) -> str:

@@ -1,1 +1,1 @@
-"""The pure planner for what follows the verdict: which package, which lines."""
+"""The stages that follow the search: which package, which commit, which lines, and whether it is fixed already."""

@@ -1,45 +1,60 @@
-"""Is it fixed already? A run or two on the culprit's latest release, and on its main branch."""
+"""The stage that asks whether it is fixed already, in the culprit's latest release or on its main branch."""
 
-from bisector.commits import GIT, short
-from bisector.explain.oracle import BudgetError, Oracle
-from bisector.trial import Behaviour, Lookup, Recipe
-from bisector.verdict import Since
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from bisector.commits import is_git_end
+from bisector.context import Context, Done, Need
+from bisector.explain.asking import Partial, best_so_far
+from bisector.explain.cause import Cause
+from bisector.explain.oracle import Oracle
+from bisector.runs import Runs
+from bisector.trial import Answer, Behaviour, Lookup
 
 
-def since(oracle: Oracle, package: str) -> Since:
-    try:
-        return _since(oracle.spending("recheck"), package)
-    except BudgetError:
-        return Since("unknown", "Whether it is fixed is not known: a few runs of later code did not tell.")
+@dataclass(frozen=True)
+class LaterCode:
+    # Its name and environment, or the problem that kept it from being tried.
+    answer: Answer
+    # "old" means fixed. None if it was not tried, or its `runs` do not tell.
+    side: Behaviour | None = None
+    runs: Runs = ()
 
 
-def _since(oracle: Oracle, package: str) -> Since:
-    known = oracle.newest.versions[package].partition("+")[0]
-    latest = oracle.answer(Lookup("latest", package, new=oracle.newest))
-    release = f"{package} {latest.ref}, the latest release,"
-    if latest.recipe is None:
-        subject = release if latest.ref else "The latest release"
-        return Since("unknown", f"{subject} was not tried: {latest.problem}.")
-    side = "new" if latest.recipe == oracle.newest else _side(oracle, latest.recipe)
+@dataclass(frozen=True)
+class Recheck(Partial):
+    package: str
+    # Its newest version that the search has shown to be bad.
+    known_bad: str
+    latest: LaterCode | None = None
+    # Tried only if the latest release is still bad.
+    main: LaterCode | None = None
+
+
+def recheck(context: Context) -> Need[None] | Done[Recheck | None]:
+    spec, cause = context.spec, context.get(Cause)
+    oracle, package = cause.oracle.spending("recheck"), cause.named.package if cause.named else spec.package
+    if not spec.explain or spec.finds_fix or is_git_end(spec.bad) or package not in oracle.newest.versions:
+        return Done(None)
+    start = Recheck(package, oracle.newest.versions[package].partition("+")[0])
+    result = best_so_far(context, start, _rechecked(oracle, start))
+    return Need(result.requests, None) if isinstance(result, Need) else result
+
+
+def _rechecked(oracle: Oracle, start: Recheck) -> Iterator[Recheck]:
+    answer = oracle.answer(Lookup("latest", start.package, new=oracle.newest))
+    latest, main = LaterCode(answer, "new") if answer.recipe == oracle.newest else _tried(oracle, answer), None
+    if latest.side == "new":
+        answer = oracle.answer(Lookup("main", start.package, new=answer.recipe))
+        main = _tried(oracle, answer) if answer.recipe and answer.recipe.source_of(start.package) else LaterCode(answer)
+    yield Recheck(start.package, start.known_bad, latest, main)
+
+
+def _tried(oracle: Oracle, answer: Answer) -> LaterCode:
+    if answer.recipe is None:
+        return LaterCode(answer)
+    side = oracle.side(answer.recipe, symptom_only=True)
+    # People act on "fixed", so that is confirmed.
     if side == "old":
-        return Since("fixed", f"It is gone in {release} so the fix came after {known} and by then.", latest.ref, known)
-    if side is None:
-        return Since("unknown", f"Whether it is fixed is not known: {release} {oracle.why_unusable(latest.recipe)}.")
-
-    still = f"It is still there in {release.rstrip(',')}"
-    main = oracle.answer(Lookup("main", package, new=latest.recipe))
-    if main.recipe is None or (source := main.recipe.source_of(package)) is None:
-        return Since("still_there", f"{still}. The main branch was not tried: {main.problem}.", latest.ref)
-    place = f"{main.ref} at {short(source.sha)}"
-    side = _side(oracle, main.recipe)
-    if side == "old":
-        return Since("fixed", f"{still}, and fixed on {place}.", GIT + short(source.sha), latest.ref)
-    if side is None:
-        return Since("still_there", f"{still}; {place} {oracle.why_unusable(main.recipe)}.", latest.ref)
-    return Since("still_there", f"It is still there on {place}, and in {release.rstrip(',')}.", GIT + short(source.sha))
-
-
-def _side(oracle: Oracle, recipe: Recipe) -> Behaviour | None:
-    """People act on "fixed", so that is confirmed."""
-    side = oracle.side(recipe, whole_profile=False)
-    return oracle.side(recipe, confirm=True, whole_profile=False) if side == "old" else side
+        side = oracle.side(answer.recipe, confirm=True, symptom_only=True)
+    return LaterCode(answer, side, oracle.runs_of(answer.recipe))

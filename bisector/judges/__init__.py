@@ -1,1 +1,1 @@
-"""Judges turn observations into evidence for "like the good end", "like the bad end" or "untestable"."""
+"""How a good and a bad version differ, and which of the two another run is like. Start at `ends.py`."""

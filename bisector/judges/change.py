@@ -1,38 +1,63 @@
-"""--judge change: a candidate is bad when, at one seed, its numbers or its output are not those of the good end."""
+"""--judge change: a version is bad when, at one seed, its numbers or its output are not those of the good one."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from bisector.judges.comparison import Comparison, End, Scrutiny, cannot_tell, more, same
+from bisector import tuning
+from bisector.judges.comparison import CannotTell, Comparison, End, NoDifference, Reason, Strictness, more_runs
 from bisector.judges.events import EventJudge
-from bisector.judges.evidence import Evidence, Runs
+from bisector.judges.evidence import Evidence
 from bisector.judges.judge import Rank
-from bisector.judges.places import LIBRARY, places, printed, quoted
+from bisector.judges.print_sites import LIBRARY, printed, site_names
 from bisector.metrics.names import is_cost, preference
 from bisector.metrics.values import Lines
+from bisector.runs import Runs
 from bisector.spec import Spec
 from bisector.trial import Observation
-from bisector.verdict import Effect
+from bisector.verdict import Effect, Symptom
 
-_MAKE_IT_REPEAT = "To compare exact values, seed all of the repro's generators and use deterministic algorithms."
+
+class TooFewFinish(CannotTell):
+    pass
+
+
+class NumbersDoNotRepeat(CannotTell):
+    """The good end gives other numbers on each run of one seed."""
+
+
+@dataclass(frozen=True)
+class OutputDoesNotRepeat(CannotTell):
+    symptom: Symptom
+
+
+@dataclass(frozen=True)
+class DiffersInSomeRuns(CannotTell):
+    symptom: Symptom
+
+
+class ExactlyEqual(NoDifference):
+    pass
 
 
 @dataclass(frozen=True, kw_only=True)
 class ChangeJudge(EventJudge):
-    """Of the series `metric`, else the lines of `place`, else all of standard output. `ends` are a run of each."""
+    """Watches a series, the output of one line of the repro, or all output. `ends` are a good run and a bad one."""
 
-    place: str | None = None
     ends: tuple[Observation, Observation]
     name: str = "change"
     rank: Rank = Rank.ASKED
     event_is: Effect = "changed"
+
+    @property
+    def site(self) -> str | None:
+        return self.symptom.site
 
     def fingerprint(self, run: Observation) -> Lines | None:
         if run.status != "passed":
             return None
         if self.metric:
             return (run.series[self.metric].digest,) if self.metric in run.series else None
-        return printed(run, self.place) if self.place else (run.output_digest,)
+        return printed(run, self.site) if self.site else (run.output_digest,)
 
     def shows(self, run: Observation) -> bool | None:
         own = self.fingerprint(run)
@@ -41,59 +66,47 @@ class ChangeJudge(EventJudge):
     def _weigh(self, good: Runs, bad: Runs, groups: Sequence[Runs]) -> Evidence:
         return replace(super()._weigh(good, bad, groups), confirmations=(2, 2))
 
-    def words(self, run: Observation) -> str:
-        if self.metric:
-            return f"gives {self.metric} {run.series[self.metric].tail:.10g}"
-        if self.place is None:
-            return f"prints output with the digest {run.output_digest}"
-        shown, other = printed(run, self.place) or (), printed(self.ends[not self.shows(run)], self.place) or ()
-        return quoted([line for line in shown if line not in other] or shown)
-
     def is_like(self, run: Observation, runs: Runs, others: Runs) -> bool:
         return self.fingerprint(run) == self.fingerprint(runs[0])
 
 
 def change_judges(spec: Spec, good: Runs, bad: Runs) -> list[ChangeJudge]:
-    """For all that the ends could differ in, the weightiest first."""
+    """One for each thing that the ends could differ in, the most important first."""
     ends = good[0], bad[0]
     results = [name for name, series in ends[0].series.items() if not series.volatile and not is_cost(name)]
-    names = [spec.metric] if spec.metric else results
-    judges = [
-        ChangeJudge(metric=name, symptom=f"{name}: exact values", ends=ends)
-        for name in sorted(names, key=preference)
-        if name in ends[0].series and name in ends[1].series
-    ]
-    if spec.metric:
-        return judges
-    if all(run.output for run in ends):
-        judges += [
-            ChangeJudge(place=at, symptom=f"output of {at}", ends=ends) for at in (*places([*good, *bad]), LIBRARY)
-        ]
-    if not all(run.output and not run.left_out for run in ends):
-        judges.append(ChangeJudge(symptom="standard output", ends=ends))
-    return judges
+    names = sorted([spec.metric] if spec.metric else results, key=preference)
+    symptoms = [Symptom("exact_values", name) for name in names if all(name in run.series for run in ends)]
+    if not spec.metric:
+        if all(run.output for run in ends):
+            symptoms += [Symptom("output", site=site) for site in (*site_names([*good, *bad]), LIBRARY)]
+        if not all(run.output and not run.left_out for run in ends):
+            symptoms.append(Symptom("output"))
+    return [ChangeJudge(symptom=symptom, ends=ends) for symptom in symptoms]
 
 
-def compare_exactly(spec: Spec, good: End, bad: End, scrutiny: Scrutiny) -> Comparison | None:
+def compare_exactly(spec: Spec, good: End, bad: End, strictness: Strictness) -> Comparison | None:
     judges = change_judges(spec, good.passed, bad.passed)
-    if scrutiny.screens and not any(judge.shows(bad.passed[0]) for judge in judges):
+    if strictness.is_screening and not any(judge.shows(bad.passed[0]) for judge in judges):
         return None
     if min(len(good.passed), len(bad.passed)) < 2:
-        if min(len(good.runs), len(bad.runs)) < 12:
-            return more(good, bad)
-        return cannot_tell("too few runs of the ends finish. See their logs.")
-    steady = [judge for judge in judges if not any(map(judge.shows, good.passed))]
-    for judge in steady:
+        may_run = min(len(good.runs), len(bad.runs)) < tuning.MOST_RUNS_FOR_TWO_PASSES
+        return more_runs(good, bad) if may_run else TooFewFinish()
+    repeating = [judge for judge in judges if not any(map(judge.shows, good.passed))]
+    for judge in repeating:
         # A library's new line may be another on each run.
-        if all(map(judge.shows, bad.passed)) and (
-            judge.place != LIBRARY or judge.is_like(bad.passed[1], bad.passed, ())
-        ):
-            note = f"Judged by {judge.metric or judge.symptom}; --metric picks another series."
-            return judge if spec.metric else replace(judge, notes=(note,))
-    if any(judge.metric for judge in judges) and not any(judge.metric for judge in steady):
-        return cannot_tell(f"{good.name} gives other numbers on each run of one seed. {_MAKE_IT_REPEAT}")
-    if unsteady := [judge for judge in judges if judge not in steady and not judge.metric and judge.place != LIBRARY]:
-        return cannot_tell(f"the {unsteady[0].symptom} is another on each run of one seed. {_MAKE_IT_REPEAT}")
-    if fickle := [j for j in steady if j.place != LIBRARY and any(map(j.shows, bad.passed))]:
-        return cannot_tell(f"{bad.name} differs in the {fickle[0].symptom} in some runs only. {_MAKE_IT_REPEAT}")
-    return same(f"{good.name} and {bad.name} are identical at the same seed. Try a wider range.")
+        is_steady = judge.site != LIBRARY or judge.is_like(bad.passed[1], bad.passed, ())
+        if is_steady and all(map(judge.shows, bad.passed)):
+            return judge
+    return _why_none_differs(judges, repeating, bad)
+
+
+def _why_none_differs(judges: list[ChangeJudge], repeating: list[ChangeJudge], bad: End) -> Reason:
+    if any(judge.metric for judge in judges) and not any(judge.metric for judge in repeating):
+        return NumbersDoNotRepeat()
+    for judge in judges:
+        if judge not in repeating and not judge.metric and judge.site != LIBRARY:
+            return OutputDoesNotRepeat(judge.symptom)
+    for judge in repeating:
+        if judge.site != LIBRARY and any(map(judge.shows, bad.passed)):
+            return DiffersInSomeRuns(judge.symptom)
+    return ExactlyEqual()

@@ -1,28 +1,23 @@
-"""What comparing two ends can give: a judge, a wish for more runs, a reason to stop, or nothing."""
+"""What comparing a good and a bad version gives: a judge if they differ, a need for runs, or a reason to stop."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from bisector.judges.evidence import Runs
+from bisector import tuning
 from bisector.judges.judge import Judge
-from bisector.verdict import Verdict
-
-FEWEST_SEEDS = 3
+from bisector.runs import Runs
 
 
 @dataclass(frozen=True)
 class End:
-    """`runs` has one run a seed, and `repeats` the further ones at seed 0.
-
-    `is_measured` means that repeats, of this or another candidate, have shown what varies by itself.
-    """
+    """One of the two versions that are compared. `runs` has one run a seed, and `repeats` further ones at seed 0."""
 
     id: str
-    name: str
     runs: Runs
     repeats: Runs = ()
-    is_measured: bool = False
+    # Some version has run twice at one seed, so what varies from run to run is known, and masked in these.
+    noise_is_known: bool = False
 
     @cached_property
     def passed(self) -> Runs:
@@ -38,60 +33,72 @@ class End:
 
 
 @dataclass(frozen=True)
-class More:
-    """The ends that need another run. With `exactly`, the one end needs these runs, as (seed, repetition)."""
+class Strictness:
+    """How much evidence one symptom needs."""
 
-    candidates: tuple[str, ...]
-    exactly: tuple[tuple[int, int], ...] = ()
-
-
-@dataclass(frozen=True)
-class Scrutiny:
-    """How hard one thing is looked at.
-
-    `error` is its part of the allowed error. The ends are alike once they exclude a shift of `excluded` times the
-    spread between seeds. Without that it is a screening: runs are asked for only if those in hand look suspicious.
-    `by_chance` means that the ends may draw other random numbers, so that a few runs can differ by chance alone.
-    `is_last_word` means that no search will bring fresh evidence, since it would only repeat these runs' numbers.
-    """
-
+    # Its part of the allowed chance of a wrong answer.
     error: float
-    excluded: float | None = None
-    by_chance: bool = False
-    is_last_word: bool = False
+    # The ends are alike once their runs exclude a shift of so many times the spread between seeds.
+    shift_to_exclude: float | None = None
+    # The ends may draw different random numbers at one seed, so that a few runs can differ by chance alone.
+    draws_differ: bool = False
+    # No search will check the result, since further candidates would only repeat these runs' numbers.
+    is_final: bool = False
 
     @property
-    def screens(self) -> bool:
-        return self.excluded is None
+    def is_screening(self) -> bool:
+        """A screening asks for more runs only if those in hand look different."""
+        return self.shift_to_exclude is None
 
     @property
     def most_seeds(self) -> int:
-        return 15 if self.screens else 29
+        return tuning.MOST_SEEDS_TO_SCREEN if self.is_screening else tuning.MOST_SEEDS
 
 
-Comparison = Judge | More | Verdict
+@dataclass(frozen=True)
+class MoreRuns:
+    """The ends that need their next seed. With `only`, the one end needs just these runs, as (seed, repetition)."""
+
+    ends: tuple[str, ...]
+    only: tuple[tuple[int, int], ...] = ()
 
 
-def more(*ends: End) -> More:
-    return More(tuple(end.id for end in ends))
+@dataclass(frozen=True)
+class Reason:
+    """Why there is nothing to search. Each is defined beside the code that finds it, and worded in `report/words`."""
 
 
-def at_seeds(end: End, seeds: Iterable[int]) -> More | None:
+class NoDifference(Reason):
+    pass
+
+
+class CannotTell(Reason):
+    pass
+
+
+class BadInput(Reason):
+    pass
+
+
+Comparison = Judge | MoreRuns | Reason
+
+
+def more_runs(*ends: End) -> MoreRuns:
+    return MoreRuns(tuple(end.id for end in ends))
+
+
+def missing_seeds(end: End, seeds: Iterable[int]) -> MoreRuns | None:
     """None if it has run at all of them."""
     missing = tuple((seed, 0) for seed in seeds if all(run.trial.seed != seed for run in end.runs))
-    return More((end.id,), missing) if missing else None
+    return MoreRuns((end.id,), missing) if missing else None
 
 
-def repeats(end: End, count: int) -> More | None:
+def missing_repeats(end: End, count: int) -> MoreRuns | None:
     """None if it has run so many times at seed 0."""
     done = {run.trial.repetition for run in (*end.runs, *end.repeats) if not run.trial.seed}
     missing = tuple((0, repetition) for repetition in range(count) if repetition not in done)
-    return More((end.id,), missing) if missing else None
+    return MoreRuns((end.id,), missing) if missing else None
 
 
-def same(message: str) -> Verdict:
-    return Verdict("no_difference", message, ends="same")
-
-
-def cannot_tell(reason: str) -> Verdict:
-    return Verdict("inconclusive", f"I cannot tell, because {reason}".strip())
+def is_mostly_unusable(runs: int, usable: int) -> bool:
+    return runs >= tuning.UNUSABLE_RUNS + tuning.RUNS_PER_USABLE * usable

@@ -9,12 +9,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bisector.judges.evidence import Evidence, Floats, log_sum
+from bisector import tuning
+from bisector.judges.evidence import LARGEST_EXPONENT, Evidence, Floats, log_sum
 
 Count = tuple[int, int]  # (runs with the event, runs)
 
+# The rates that are considered, and their priors.
 _NEVER = 1e-7
-_CLEARED = 0.998
 _FLAKY = (0.03, 0.08, 0.15, 0.25, 0.35, 0.5, 0.65, 0.8, 0.92)
 _GOOD_PRIOR = {_NEVER: 0.9} | dict.fromkeys(_FLAKY, 0.1 / len(_FLAKY))
 _BAD_PRIOR = {1 - _NEVER: 0.5} | dict.fromkeys(_FLAKY, 0.5 / len(_FLAKY))
@@ -30,26 +31,29 @@ def _likelihood(rate: Floats, counts: Sequence[Count]) -> Floats:
 
 
 def weigh(good: Count, bad: Count, groups: Sequence[Count]) -> Evidence:
+    """`groups` are the counts of the versions between the good one and the bad one."""
     weight = _PRIOR + _likelihood(_GOOD_RATE, [good])[:, 0] + _likelihood(_BAD_RATE, [bad])[:, 0]
     if_good, if_bad = _likelihood(_GOOD_RATE, groups), _likelihood(_BAD_RATE, groups)
     belief = weight + np.logaddexp(if_good, if_bad).sum(axis=1)
     belief = np.exp(belief - log_sum(belief))
-    exact = all(events in (0, runs) for events, runs in (good, bad, *groups))
-    # A pass proves less than a crash, since a flaky release passes too. But first it takes four crashes in all to
-    # show that the crash is not flaky.
-    crashes = max(2, 5 - sum(events > 0 for events, _ in (bad, *groups))) if exact else 2
+    is_unanimous = all(events in (0, runs) for events, runs in (good, bad, *groups))
     good_rate, bad_rate = float(belief @ _GOOD_RATE), float(belief @ _BAD_RATE)
-    # An end is good by the user's word alone, and may be just as flaky, so as a neighbour it has to earn that too.
-    passes = max(2, 6 - crashes) if exact else max(4, runs_to_exclude(min(bad_rate, 0.9), _CLEARED))
+    # A pass proves less than a crash, since a flaky release passes too.
+    if is_unanimous:
+        other_crashing_versions = sum(events > 0 for events, _ in (bad, *groups)) - 1
+        crashes = max(2, tuning.CRASHES_IN_ALL - other_crashing_versions)
+        passes = max(2, tuning.RUNS_OF_BOTH_NEIGHBOURS - crashes)
+    else:
+        flaky_rate = min(bad_rate, tuning.HIGHEST_FLAKY_RATE)
+        crashes, passes = 2, max(tuning.PASSES_IF_FLAKY, runs_to_exclude(flaky_rate, 1 - tuning.CHANCE_OF_A_FALSE_PASS))
     return Evidence(
         weight,
         if_good,
         if_bad,
         looks_new=(good_rate, bad_rate),
-        exact=exact,
+        is_unanimous=is_unanimous,
         confirmations=(passes, crashes),
-        # A lucky streak of crashes overstates their rate, and with it what a pass proves.
-        error_share=1 if exact else 0.15,
+        error_share=1 if is_unanimous else tuning.FLAKY_ERROR_SHARE,
     )
 
 
@@ -59,7 +63,9 @@ def rates_differ(good: Count, bad: Count) -> float:
     def marginal(events: int, runs: int) -> float:
         return math.lgamma(events + 1) + math.lgamma(runs - events + 1) - math.lgamma(runs + 2)
 
-    return math.exp(min(700, marginal(*good) + marginal(*bad) - marginal(good[0] + bad[0], good[1] + bad[1])))
+    return math.exp(
+        min(LARGEST_EXPONENT, marginal(*good) + marginal(*bad) - marginal(good[0] + bad[0], good[1] + bad[1]))
+    )
 
 
 def runs_to_exclude(rate: float, confidence: float) -> int:

@@ -1,16 +1,22 @@
-"""What every judge hands to the search."""
+"""What a judge hands to the search: how likely each version's runs are if it is like the old end, and like the new."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bisector.trial import Observation
+from bisector import tuning
 
 Floats = NDArray[np.float64]
-Runs = Sequence[Observation]
+
+# Bounds that keep logarithms, exponentials and squares finite.
+TINY, LARGEST_EXPONENT, _HUGE = 1e-300, 700, 1e100
+
+
+def is_moderate(value: float) -> bool:
+    """Finite, and small enough to be squared."""
+    return abs(value) < _HUGE
 
 
 def log_sum(values: Floats) -> Floats:
@@ -34,11 +40,11 @@ class Evidence:
     # The chance that one run looks new, on an old candidate and on a new one.
     looks_new: tuple[float, float]
     # No run has disagreed with another, so plain bisection is the best search.
-    exact: bool
-    # Runs that the old and the new neighbour of the answer must have.
+    is_unanimous: bool
+    # How many runs the last old version and the first new one must have.
     confirmations: tuple[int, int]
     # The share of the allowed error at which a search stops; the rest is room for what the model leaves out.
-    error_share: float = 0.5
+    error_share: float = tuning.SEARCH_ERROR_SHARE
     # Of a noisy number: the estimated level of the old end, the new end and each group, and its standard error.
     levels: Floats | None = None
     errors: Floats | None = None

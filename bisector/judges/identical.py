@@ -1,46 +1,46 @@
-"""Ends that are identical at the same seed. Further runs go only to excluding what is rare."""
+"""A good and a bad version that give identical results at the same seed. Further runs only rule out a rare failure."""
 
 import math
 import statistics
 from collections import Counter
+from dataclasses import dataclass
 
+from bisector import tuning
 from bisector.judges import output
-from bisector.judges.comparison import More, at_seeds, repeats, same
+from bisector.judges.comparison import MoreRuns, NoDifference, missing_repeats, missing_seeds
 from bisector.judges.results import Results
-from bisector.metrics.values import COUNT
 from bisector.trial import Observation
-from bisector.verdict import Verdict
 
-# The runs that the good end gets: seed 0, and then a repeat of it or the seeds at which the bad end is most unusual.
-_GOOD_RUNS = 3
-# In median deviations. A seed that lies further out is compared whatever that costs.
-_OUTLIER = 8.0
+
+@dataclass(frozen=True)
+class Identical(NoDifference):
+    results: Results
 
 
 def _lacks_a_series(results: Results, good: Observation, bad: Observation) -> bool:
-    return any(name in good.series and name not in bad.series for name in results.expected)
+    return any(name in good.series and name not in bad.series for name in results.required_series)
 
 
 def _is_reworded(results: Results) -> bool:
     good, bad = results.good.passed, results.bad.passed
-    return any(output.wording_judge(place, good, bad) for place in output.judged_by_wording(results))
+    return any(output.wording_judge(site, good, bad) for site in output.judged_by_wording(results))
 
 
 def look_identical(results: Results) -> bool:
-    """By the runs in hand."""
+    """In the runs so far, and but for rounding."""
     ends = results.good, results.bad
     if not results.pairs or any(len(end.passed) < len(end.runs) for end in ends):
         return False
-    if any(results.differences(*pair) or _lacks_a_series(results, *pair) for pair in results.pairs):
+    if any(results.differences_by_seed) or any(_lacks_a_series(results, *pair) for pair in results.pairs):
         return False
-    repeated = not any(results.differences(end.at_seed_0[0], run) for end in ends for run in end.at_seed_0[1:])
-    return repeated and not _is_reworded(results)
+    each_repeats = not any(results.differences(end.at_seed_0[0], run) for end in ends for run in end.at_seed_0[1:])
+    return each_repeats and not _is_reworded(results)
 
 
 def are_exactly_equal(results: Results) -> bool:
     """Without even rounding between them."""
-    series = [result.name for result in results.counted if not result.place]
-    printed = [result for result in results.counted if result.place]
+    series = [result.name for result in results.counted if not result.site]
+    printed = [result for result in results.counted if result.site]
     return all(
         all(a.series[name].digest == b.series[name].digest for name in series if name in a.series and name in b.series)
         and all(result.token(b) in (result.token(a), None) for result in printed)
@@ -48,64 +48,49 @@ def are_exactly_equal(results: Results) -> bool:
     )
 
 
-def _deviations(tokens: list[str | None], numbers: list[float | None]) -> list[float]:
-    finite = [number for number in numbers if number is not None and math.isfinite(number)]
-    centre = statistics.median(finite) if finite else 0.0
-    spread = statistics.median(abs(number - centre) for number in finite) if finite else 0.0
-    if spread:
-        return [abs(n - centre) / spread if n is not None and math.isfinite(n) else math.inf for n in numbers]
-    usual = Counter(tokens).most_common(1)[0][0]
-    return [
-        0.0 if token == usual else _OUTLIER if token not in ("nan", "inf", "-inf") else math.inf for token in tokens
-    ]
+def runs_needed(results: Results, clean_runs: int) -> MoreRuns | None:
+    """What it still takes to call them alike. The bad end has to pass at `clean_runs` seeds."""
+    good, bad = results.good, results.bad
+    if need := missing_seeds(bad, range(max(clean_runs, tuning.FEWEST_SEEDS if results.counted else 1))):
+        return need
+    # What still differs may be an id, or rounding that `--judge change` can follow only if it repeats.
+    prints_the_same = all(site.lines(a) == site.lines(b) for site in results.own_sites for a, b in results.pairs)
+    if not (prints_the_same and are_exactly_equal(results)) and (need := missing_repeats(good, 2)):
+        return need
+    # A watch shows every release's values at seeds 0 and 1.
+    if results.spec.ends_only and results.series_names and (need := missing_seeds(good, [1])):
+        return need
+    return missing_seeds(good, _seeds_worth_comparing(results))
 
 
-def _strangeness(results: Results) -> dict[int, float]:
+def _seeds_worth_comparing(results: Results) -> list[int]:
+    """The good end runs only at a few of the bad end's seeds: those whose results are the most unusual."""
+    good, has_results, deviation = results.good, bool(results.counted), _deviation_by_seed(results)
+    ordered = sorted(deviation, key=lambda seed: (-deviation[seed], seed))
+    untried = [seed for seed in ordered if all(run.trial.seed != seed for run in good.runs)]
+    total = tuning.FEWEST_SEEDS if any(deviation.values()) else 1 + has_results
+    lacks_a_second_seed = has_results and len(good.runs) < 2
+    has_an_outlier = ordered[0] in untried and deviation[ordered[0]] > tuning.OUTLIER_DEVIATIONS
+    return untried[: max(total - len(good.runs) - len(good.repeats), int(lacks_a_second_seed or has_an_outlier))]
+
+
+def _deviation_by_seed(results: Results) -> dict[int, float]:
     """For each seed of the bad end, how far its most unusual result is from those at the other seeds."""
     runs = results.bad.passed
-    columns = [
-        _deviations([result.token(run) for run in runs], [result.number(run) for run in runs])
-        for result in results.counted
-    ]
-    for name in results.quality:
+    columns = [_deviations(list(map(one.token, runs)), list(map(one.number, runs))) for one in results.counted]
+    for name in results.quality_series:
         shapes = [series.shape if (series := run.series.get(name)) else None for run in runs]
         for spikes in ([one.rise if one else None for one in shapes], [one.fall if one else None for one in shapes]):
-            columns.append(_deviations([repr(spike) for spike in spikes], spikes))
+            columns.append(_deviations(list(map(repr, spikes)), spikes))
     return {run.trial.seed: max((column[n] for column in columns), default=0.0) for n, run in enumerate(runs)}
 
 
-def runs_wanted(results: Results, clean_runs: int) -> More | None:
-    """What it still takes to call identical ends good. The bad end needs `clean_runs` seeds."""
-    good, bad = results.good, results.bad
-    has_results = bool(results.counted)
-    if need := at_seeds(bad, range(max(clean_runs, _GOOD_RUNS if has_results else 1))):
-        return need
-    # What still differs may be an id, or rounding that `--judge change` can follow only if it repeats.
-    prints_the_same = all(place.lines(a) == place.lines(b) for place in results.own_places for a, b in results.pairs)
-    if not (prints_the_same and are_exactly_equal(results)) and (need := repeats(good, 2)):
-        return need
-    # A watch shows every release's values at seeds 0 and 1.
-    if results.spec.ends_only and results.names and (need := at_seeds(good, [1])):
-        return need
-    strangeness = _strangeness(results)
-    untried = sorted(strangeness.keys() - {run.trial.seed for run in good.runs}, key=lambda n: (-strangeness[n], n))
-    wanted = _GOOD_RUNS if any(strangeness.values()) else 1 + has_results
-    room = max(wanted - len(good.runs) - len(good.repeats), int(has_results and len(good.runs) < 2))
-    strangest = max(strangeness, key=lambda seed: (strangeness[seed], -seed))
-    is_owed = strangest in untried and strangeness[strangest] > _OUTLIER
-    return at_seeds(good, untried[: max(room, is_owed)])
-
-
-def verdict(results: Results) -> Verdict:
-    good, bad, seeds = results.good, results.bad, len(results.pairs)
-    rounding = "" if are_exactly_equal(results) else ", but for rounding"
-    opening = f"{good.name} and {bad.name} pass, and are identical at the same seed{rounding}"
-    run = results.pairs[0][1]
-    numbers = (one for one in results.counted if one.number(run) is not None and not (one.key and one.key[1] == COUNT))
-    if (shown := next(numbers, None)) is None:
-        return same(f"Both ends are good: {opening}. Try another --bad, or have the repro print what is wrong.")
-    return same(
-        f"{opening}: each {shown.words(run)} at seed 0 "
-        f"({seeds} seed{'' if seeds == 1 else 's'} compared). Both are good or both are bad, so try a wider range, "
-        "or a narrower one if it broke and was fixed in between."
-    )
+def _deviations(tokens: list[str | None], numbers: list[float | None]) -> list[float]:
+    """From the median, in median deviations. Where most values tie or are no numbers, any other value is unusual."""
+    finite = [number for number in numbers if number is not None and math.isfinite(number)] or [0.0]
+    centre = statistics.median(finite)
+    if spread := statistics.median(abs(number - centre) for number in finite):
+        return [abs(n - centre) / spread if n is not None and math.isfinite(n) else math.inf for n in numbers]
+    usual = Counter(tokens).most_common(1)[0][0]
+    known: dict[str | None, float] = {"nan": math.inf, "inf": math.inf, "-inf": math.inf, usual: 0.0}
+    return [known.get(token, tuning.OUTLIER_DEVIATIONS) for token in tokens]

@@ -13,14 +13,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bisector.judges.evidence import Evidence, Floats, log_sum
+from bisector import tuning
+from bisector.judges.evidence import LARGEST_EXPONENT, Evidence, Floats, log_sum
 
 Sample = Sequence[tuple[int, float]]  # (seed, value)
 
-THRESHOLD = 1 / 3
+# The prior chance that a release sits at neither end's level.
 _OWN_LEVEL = 0.1
-# A run may be a freak, so one run is never worth more than this many nats.
-_MOST_PER_RUN = 4.5
+# A run may be an outlier, so its log-odds are capped, and so are those of a release.
+_MOST_PER_RUN, _MOST_PER_RELEASE = 4.5, 200
 # Variance between seeds over variance within one, and its prior.
 _SEED_RATIO = np.array([0.0, 1.5, 10.0, 200.0])
 _SEED_PRIOR = np.log([0.5, 0.15, 0.25, 0.1])
@@ -52,10 +53,11 @@ class _Fit:
         return self.covariance[:, 0, 0] + self.covariance[:, 1, 1] - 2 * self.covariance[:, 0, 1]
 
 
-def _tamed(samples: Sequence[Sample]) -> Floats:
+def _clipped(samples: Sequence[Sample]) -> Floats:
     """All values, centred on the good end, with outliers pulled in. NaN counts as far on the bad side."""
     ends = [[value for _, value in sample if math.isfinite(value)] for sample in samples[:2]]
     good, bad = (statistics.median(end) for end in ends)
+    # For normal noise, 1.5 median deviations are one standard deviation.
     spread = 1.5 * statistics.median([abs(v - good) for v in ends[0]] + [abs(v - bad) for v in ends[1]])
     reach = max(2.5 * spread, abs(bad - good) / 2)
     values = np.array([value for sample in samples for _, value in sample]) - good
@@ -67,7 +69,7 @@ def _tamed(samples: Sequence[Sample]) -> Floats:
 
 
 def _fit(samples: Sequence[Sample], floor: float) -> _Fit:
-    values = _tamed(samples)
+    values = _clipped(samples)
     rows = [row for row, sample in enumerate(samples) for _ in sample]
     columns = [seed for sample in samples for seed, _ in sample]
     counts = np.zeros((len(samples), max(columns) + 1))
@@ -88,7 +90,10 @@ def _fit(samples: Sequence[Sample], floor: float) -> _Fit:
 
 @dataclass(frozen=True)
 class Shift:
-    """From the good end to the bad. `evidence` is a Bayes factor, so it may be watched after every run."""
+    """From the good end to the bad: its size, its standard error, and the spread between seeds.
+
+    `evidence` is the Bayes factor for a shift against none, so it may be looked at after every run.
+    """
 
     size: float
     error: float
@@ -110,7 +115,7 @@ def shift(good: Sample, bad: Sample, floor: float = 0.0) -> Shift:
         size=float(fit.gap[best]),
         error=math.sqrt(noise * fit.gap_variance[best]),
         spread=math.sqrt(noise * (1 + _SEED_RATIO[best])),
-        evidence=math.exp(min(700.0, float(log_sum(differ.ravel()) - log_sum(same)))),
+        evidence=math.exp(min(LARGEST_EXPONENT, float(log_sum(differ.ravel()) - log_sum(same)))),
     )
 
 
@@ -133,8 +138,9 @@ def surprise(one: Sample, other: Sample) -> float:
 
 
 def weigh(good: Sample, bad: Sample, groups: Sequence[Sample], floor: float = 0.0) -> Evidence:
+    """`groups` are the releases between the ends, and `floor` is the least noise to assume."""
     fit = _fit([good, bad, *groups], floor)
-    # Importance sampling; arrays are (seed ratio, draw, group).
+    # Importance sampling, a little wider than the noise's posterior. Arrays are (seed ratio, draw, group).
     log_scale = _DRAWS[2] * 1.2 / math.sqrt(2 * fit.freedom) + 0.5 / fit.freedom
     noise = np.sqrt(fit.residual / fit.freedom)[:, None] * np.exp(log_scale)
     weight = fit.weight[:, None] - fit.freedom * (np.log(noise) + np.exp(-2 * log_scale) / 2) + _DRAWS[2] ** 2 / 2
@@ -151,8 +157,9 @@ def weigh(good: Sample, bad: Sample, groups: Sequence[Sample], floor: float = 0.
 
     gap = (np.abs(fit.gap)[:, None] + noise)[:, :, None]
     elsewhere = _OWN_LEVEL / (math.pi * gap * (1 + ((level - (low + high) / 2) / gap) ** 2))
-    past = np.sign(fit.gap)[:, None, None] * (level - low - THRESHOLD * (high - low)) / error
-    most = np.minimum(_MOST_PER_RUN * runs, 200)
+    past = np.sign(fit.gap)[:, None, None] * (level - low - tuning.BAD_FROM * (high - low)) / error
+    most = np.minimum(_MOST_PER_RUN * runs, _MOST_PER_RELEASE)
+    # With the factor 1.7, the logistic curve follows the normal distribution's.
     beyond = np.exp(np.clip(1.7 * past, -most, most))
     peak = (1 - _OWN_LEVEL) / (math.sqrt(2 * math.pi) * error)
     if_good = np.log(peak * np.exp(-(((level - low) / error) ** 2) / 2) + 2 * elsewhere / (1 + beyond))
@@ -169,7 +176,7 @@ def weigh(good: Sample, bad: Sample, groups: Sequence[Sample], floor: float = 0.
         np.maximum(if_good, if_bad - most).reshape(shape),
         np.maximum(if_bad, if_good - most).reshape(shape),
         looks_new=(misread, 1 - misread),
-        exact=False,
+        is_unanimous=False,
         confirmations=(2, 2),
         levels=fit.levels[best],
         errors=math.sqrt(fit.residual[best] / fit.freedom) * np.sqrt(own_variance),
@@ -179,4 +186,4 @@ def weigh(good: Sample, bad: Sample, groups: Sequence[Sample], floor: float = 0.
 def certain(verdicts: Sequence[bool]) -> Evidence:
     """Evidence from a deterministic script, where one run says whether a release is bad."""
     bad = np.array([verdicts], dtype=float)
-    return Evidence(np.zeros(1), -20 * bad, -20 * (1 - bad), (0.0, 1.0), exact=True, confirmations=(1, 1))
+    return Evidence(np.zeros(1), -20 * bad, -20 * (1 - bad), (0.0, 1.0), is_unanimous=True, confirmations=(1, 1))

@@ -4,26 +4,26 @@ import difflib
 import itertools
 import math
 import re
-import statistics
 from collections import defaultdict
 from dataclasses import replace
 from functools import cached_property
 
-from bisector.judges.evidence import Runs
+from bisector import tuning
+from bisector.judges.measures import mean_of_last_quarter, shape_of
 from bisector.metrics import curves, lines
 from bisector.metrics.names import better_by_name, is_positional, is_tiny_by_nature
-from bisector.trial import Observation, Series, Shape
+from bisector.runs import Runs
+from bisector.trial import Observation, Series
 
-# With a coarser last digit than this, fewer digits are more likely a rounder value than another format.
-_COARSEST_FORMAT = 0.011
-_SIMILAR_NAMES, _NEAR = 0.6, 0.85
+# What each kind of evidence adds to a score of at most 3 for similar names and values.
+_SAME_VALUES, _SAME_LABEL = 8, 4
 _TRAINING, _HELD_OUT = re.compile(r"train"), re.compile(r"val|test|dev")
 
 
-def _shows_its_format(series: Series) -> bool:
-    """A repr drops zeros, so the few digits of `0.01` may be all that it has."""
-    is_detailed = not series.own and abs(series.tail) >= 10 * series.last_digit
-    return 0 < series.last_digit < _COARSEST_FORMAT and (is_detailed or len({*series.sketch}) > 2)
+def _is_rounded_by_its_format(series: Series) -> bool:
+    """Whether its digits were cut by a format such as `.2f`. A plain `0.01` may be the whole value."""
+    is_detailed = not series.own and abs(series.tail) >= tuning.TWO_DIGITS * series.last_digit
+    return 0 < series.last_digit < tuning.COARSEST_FORMAT and (is_detailed or len({*series.sketch}) > 2)
 
 
 def _rounded(series: Series, digit: float) -> Series:
@@ -35,23 +35,22 @@ def _rounded(series: Series, digit: float) -> Series:
     if series.count > len(values):
         shape, tail = replace(series.shape, values=values, roughness=curves.roughness(values)), series.tail
     else:
-        falls = curves.rise([-value for value in values])
-        shape = Shape(series.shape.steps, values, curves.rise(values), falls, curves.roughness(values))
-        tail = statistics.fmean(values[-max(1, len(values) // 4) :])
+        shape, tail = shape_of(series.shape.steps, values), mean_of_last_quarter(values)
     return replace(series, tail=tail, shape=shape, sketch=tuple(round(value, decimals) for value in series.sketch))
 
 
 def format_error(one: Series, other: Series) -> float:
     """How far apart the way that two series were printed can put the same value."""
     coarser = max(one, other, key=lambda series: series.last_digit)
-    is_reformatted = one.last_digit != other.last_digit and _shows_its_format(coarser)
-    return max(lines.flip_of(coarser.last_digit), 0.51 * coarser.last_digit if is_reformatted else 0.0)
+    is_reformatted = one.last_digit != other.last_digit and _is_rounded_by_its_format(coarser)
+    return max(lines.flip_of(coarser.last_digit), tuning.ROUNDING_ERROR * coarser.last_digit if is_reformatted else 0.0)
 
 
 def same_values(name: str, one: Series, other: Series) -> bool:
-    """But for rounding."""
+    """Whether two series are equal but for rounding."""
     if one.digest and one.digest == other.digest:
         return True
+    # A progress bar is redrawn by the clock, so it may give any number of points.
     if one.count != other.count and "bar" not in (one.source, other.source):
         return False
     slack, may_be_error = format_error(one, other), not is_tiny_by_nature(name)
@@ -61,32 +60,43 @@ def same_values(name: str, one: Series, other: Series) -> bool:
 
     if not is_close(one.tail, other.tail):
         return False
+    pairs = _paired_points(one, other)
+    are_counts = not (one.last_digit or other.last_digit) and all(a % 1 == b % 1 == 0 for a, b in pairs[1:] or pairs)
+    if are_counts:
+        return all(a == b for a, b in pairs)
+    return all(itertools.starmap(is_close, pairs)) and _have_the_same_spikes(one, other, slack)
+
+
+def _paired_points(one: Series, other: Series) -> list[tuple[float, float]]:
+    """The final levels first."""
     pairs = [(one.tail, other.tail), *zip(one.sketch, other.sketch, strict=False)]
     if one.shape and other.shape and one.shape.steps == other.shape.steps:
         pairs += zip(one.shape.values, other.shape.values, strict=True)
-    if not (one.last_digit or other.last_digit) and all(a % 1 == b % 1 == 0 for a, b in pairs[1:] or pairs):
-        return all(a == b for a, b in pairs)
-    if not all(itertools.starmap(is_close, pairs)):
-        return False
+    return pairs
+
+
+def _have_the_same_spikes(one: Series, other: Series, slack: float) -> bool:
+    """A spike may lie between the points that were kept."""
     if not (one.shape and other.shape):
         return True
-    # A spike may lie between the points that were kept.
-    extent = max((abs(a) for a, _ in pairs if math.isfinite(a)), default=0.0)
+    extent = max((abs(a) for a, _ in _paired_points(one, other) if math.isfinite(a)), default=0.0)
     room = 2 * max(slack, lines.ROUNDING, lines.RELATIVE_ROUNDING * extent)
-    spikes = (one.shape.rise, other.shape.rise), (one.shape.fall, other.shape.fall)
-    return all(lines.are_close(a, b, room) for a, b in spikes)
+    return lines.are_close(one.shape.rise, other.shape.rise, room) and lines.are_close(
+        one.shape.fall, other.shape.fall, room
+    )
 
 
-def unmixed(series: dict[str, Series]) -> dict[str, Series]:
-    """Without those that mix the lines of several labels, which are there one by one."""
+def without_mixed(series: dict[str, Series]) -> dict[str, Series]:
+    """Without a `loss` that mixes `Training loss` and `Validation loss` lines, since each has a series of its own."""
     wholes = {one.part_of for one in series.values() if one.part_of}
     return {name: one for name, one in series.items() if name not in wholes or one.label is not None}
 
 
-def _scaled(series: Series, like: Series) -> Series:
+def _in_units_of(series: Series, like: Series) -> Series:
     """From a share to a percentage, or back."""
-    factor = 100 if like.percent else 0.01
-    if series.percent == like.percent or not 1 / 3 < series.tail * factor / (like.tail or 1) < 3:
+    factor = 100 if like.percent else 1 / 100
+    ratio = series.tail * factor / (like.tail or 1)
+    if series.percent == like.percent or not 1 / tuning.SAME_UNIT_RATIO < ratio < tuning.SAME_UNIT_RATIO:
         return series
     shape = series.shape and replace(
         series.shape,
@@ -106,18 +116,31 @@ def _nearness(one: float, other: float) -> float:
     return nearness if math.isfinite(nearness) else 0.0
 
 
-def _run_alike(one: Series, other: Series) -> bool:
+def _start_and_end_alike(one: Series, other: Series) -> bool:
     """Whether two curves of one length start and end near each other."""
     edges = zip((*one.sketch[:1], one.tail), (*other.sketch[:1], other.tail), strict=False)
-    return one.count == other.count > 2 and all(_nearness(a, b) > _NEAR for a, b in edges)
+    return one.count == other.count > 2 and all(_nearness(a, b) > tuning.NEAR_VALUES for a, b in edges)
+
+
+def _may_be_renamed(old: str, series: Series, new: str, other: Series) -> bool:
+    if is_positional(old) or is_positional(new):
+        return series.source == other.source and series.count == other.count
+    names = series.part_of or old, other.part_of or new
+    better, other_better = map(better_by_name, names)
+    if better:
+        on_other_data = any(_TRAINING.search(a) and _HELD_OUT.search(b) for a, b in ((old, new), (new, old)))
+        # The new name may not say that it measures quality.
+        return (better == other_better or _start_and_end_alike(series, other)) and not on_other_data
+    has_a_similar_name = difflib.SequenceMatcher(None, *names).ratio() >= tuning.SIMILAR_NAMES
+    return has_a_similar_name or (bool(other_better) and _start_and_end_alike(series, other))
 
 
 class Matcher:
-    """Gives any run's series the names of the `reference` runs, and the fewest digits among those and `others`."""
+    """Gives any run's series the names that they have in `reference`, rounded to the fewest digits that any prints."""
 
     def __init__(self, reference: Runs, others: Runs) -> None:
         self._all = {name: one for run in reversed(reference) for name, one in run.series.items()}
-        known = {name: one for run in reversed(reference) for name, one in unmixed(run.series).items()}
+        known = {name: one for run in reversed(reference) for name, one in without_mixed(run.series).items()}
         # At a seed that prints only one of two labels, that label has the plain name.
         self._known = {name: one for name, one in known.items() if f"{one.label}/{name}" not in known}
         self._runs = (*reference, *others)
@@ -143,14 +166,15 @@ class Matcher:
         return {
             name: series.last_digit
             for name, series in coarsest.items()
-            if _shows_its_format(series) and any(other.last_digit < series.last_digit / 2 for other in found[name])
+            if _is_rounded_by_its_format(series)
+            and any(other.last_digit < series.last_digit / 2 for other in found[name])
         }
 
     def _renamed(self, run: Observation) -> Observation:
         if not run.series:
             return run
         if (names := tuple(run.series)) not in self._renames:
-            self._renames[names] = self._pairs(run)
+            self._renames[names] = self._new_names(run)
         renames, known = self._renames[names], self._known
         if not renames and all(one.percent == known.get(name, one).percent for name, one in run.series.items()):
             return run
@@ -159,10 +183,11 @@ class Matcher:
             series[new] = replace(run.series[old], part_of=known[new].part_of)
             if (whole := known[new].part_of) in self._all:
                 series.setdefault(whole, replace(run.series[old], label=None, part_of=""))
-        return replace(run, series={name: _scaled(one, known.get(name, one)) for name, one in series.items()})
+        return replace(run, series={name: _in_units_of(one, known.get(name, one)) for name, one in series.items()})
 
-    def _pairs(self, run: Observation) -> dict[str, str]:
-        own = unmixed(run.series)
+    def _new_names(self, run: Observation) -> dict[str, str]:
+        """For each series that has another name in the reference."""
+        own = without_mixed(run.series)
         if own.keys() == self._known.keys():
             return {}
         # Where a figure gains a line, the same position is another series.
@@ -178,23 +203,13 @@ class Matcher:
     def _likeness(self, old: str, series: Series, new: str) -> float:
         """0 if they cannot be one series. Equal values beat equal labels, which beat similar names."""
         other = self._known[new]
-        names = series.part_of or old, other.part_of or new
         similar = difflib.SequenceMatcher(None, old, new).ratio()
         if self._gave_the_same_values(old, new):
-            return 8 + similar
-        if names[0] == names[1] and (series.label, series.own) == (other.label, other.own):
-            return 4 + similar
-        if is_positional(old) or is_positional(new):
-            may_be_one = series.source == other.source and series.count == other.count
-        elif better := better_by_name(names[0]):
-            on_other_data = any(_TRAINING.search(a) and _HELD_OUT.search(b) for a, b in ((old, new), (new, old)))
-            # The new name may not say that it measures quality.
-            may_be_one = (better == better_by_name(names[1]) or _run_alike(series, other)) and not on_other_data
-        else:
-            may_be_one = difflib.SequenceMatcher(None, *names).ratio() >= _SIMILAR_NAMES
-            may_be_one = may_be_one or (bool(better_by_name(names[1])) and _run_alike(series, other))
-        near = _nearness(_scaled(series, other).tail, other.tail) + _nearness(series.count, other.count)
-        return similar + near if may_be_one else 0.0
+            return _SAME_VALUES + similar
+        if (series.part_of or old, series.label, series.own) == (other.part_of or new, other.label, other.own):
+            return _SAME_LABEL + similar
+        near = _nearness(_in_units_of(series, other).tail, other.tail) + _nearness(series.count, other.count)
+        return similar + near if _may_be_renamed(old, series, new, other) else 0.0
 
     def _gave_the_same_values(self, old: str, new: str) -> bool:
         """At seed 0, in any run with the reference's names and any with others."""
@@ -203,4 +218,4 @@ class Matcher:
         with_new = {series[new].digest: series[new] for series in runs if new in series and series.keys() == names}
         with_old = {series[old].digest: series[old] for series in runs if old in series and series.keys() != names}
         pairs = itertools.product(with_old.values(), with_new.values())
-        return any(same_values(new, _scaled(one, other), other) for one, other in pairs)
+        return any(same_values(new, _in_units_of(one, other), other) for one, other in pairs)

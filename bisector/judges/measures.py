@@ -1,96 +1,93 @@
-"""The numbers that a run is judged by. Each knows its own words, and the least shift in it that matters."""
+"""The numbers that a run is judged by: its time, its memory, and measures of each curve.
+
+A new measure of a curve is a subclass of `CurveMeasure` that `shape_measures` yields.
+"""
 
 import math
 import statistics
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import ClassVar, TypedDict
 
 import numpy as np
 
-from bisector.judges.evidence import Runs
+from bisector import tuning
+from bisector.judges.evidence import TINY, is_moderate
 from bisector.metrics import curves, lines, names
 from bisector.metrics.names import Better
+from bisector.runs import Runs
 from bisector.trial import Observation, Series, Shape
+from bisector.verdict import Symptom
 
-_FEWEST_POINTS = 8
+_PERCENT = 100
 
 
 @dataclass(frozen=True, kw_only=True)
 class Measure(ABC):
-    """A `logarithmic` one is compared by its ratios. `noise` is the least to assume, on the scale that is judged."""
-
-    metric: str | None = None
     better: Better | None = None
+    # It is compared by ratios, not by differences.
     logarithmic: bool = False
+    # The least noise to assume, on the scale that is compared.
     noise: float = 0.0
 
     @property
     @abstractmethod
-    def title(self) -> str: ...
+    def symptom(self) -> Symptom: ...
 
     @abstractmethod
     def value(self, run: Observation) -> float | None:
         """None if the run does not give it."""
 
-    @abstractmethod
-    def words(self, value: float) -> str: ...
-
-    def quote(self, run: Observation) -> str:
-        """What follows its words, to show where in this run the number stands."""
-        return ""
-
     def least_shift(self, min_effect: float, start: float, end: float) -> float:
+        """The smallest change between these two values that makes a version bad."""
         return min_effect * max(abs(start), abs(end))
 
     def extent(self, run: Observation) -> float:
         """How large it gets in a healthy run."""
         return abs(self.value(run) or 0)
 
-    def is_unmoved(self, runs: Runs) -> bool:
-        """Whether no seed moves what it is taken from."""
+    def is_constant(self, runs: Runs) -> bool:
+        """Whether no seed moves the output that it is taken from."""
         return len({self.value(run) for run in runs} - {None}) <= 1
 
 
-def least_for_a_value(min_effect: float, start: float, end: float, may_be_rounding: bool = True) -> float:
-    large = max(abs(start), abs(end))
+def least_shift_of_a_value(min_effect: float, start: float, end: float, may_be_rounding: bool = True) -> float:
     if min_effect and may_be_rounding and lines.is_rounding_error(start, end):
         return math.inf
-    # A count.
-    if start.is_integer() and end.is_integer():
-        return min(min_effect * large, 1.0)
-    return min_effect * large
+    least = min_effect * max(abs(start), abs(end))
+    # In a count, a change by one always matters.
+    return min(least, 1.0) if start.is_integer() and end.is_integer() else least
 
 
 @dataclass(frozen=True, kw_only=True)
 class Cost(Measure):
-    """The whole trial's time or peak memory."""
+    """The whole run's "time" in seconds, or its peak "memory" in MB."""
 
     kind: str
 
     @property
-    def title(self) -> str:
-        return self.kind
+    def symptom(self) -> Symptom:
+        return Symptom(self.kind)
 
     def value(self, run: Observation) -> float | None:
         if run.status != "passed":
             return None
         return run.seconds if self.kind == "time" else run.memory / 1e6
 
-    def words(self, value: float) -> str:
-        return f"takes {value:.3g} s" if self.kind == "time" else f"peaks at {value:,.0f} MB"
-
 
 @dataclass(frozen=True, kw_only=True)
 class CurveMeasure(Measure):
-    """With a `grid`, the ends log at different steps, and every curve is read at those of the sparser.
-
-    A run that failed counts if it first gave `complete_at` values.
-    """
-
+    kind: ClassVar[str]
     metric: str
+    # Set if the ends log at different steps. Every curve is then read at these, the steps of the end that logs less.
     grid: tuple[int, ...] = ()
+    # A run that failed still counts if it first gave so many values.
     complete_at: float = math.inf
+
+    @property
+    def symptom(self) -> Symptom:
+        return Symptom(self.kind, self.metric)
 
     def series(self, run: Observation) -> Series | None:
         series = run.series.get(self.metric)
@@ -104,47 +101,45 @@ class CurveMeasure(Measure):
             return shape
         if min(shape.values) > 0:
             # Losses fall by ratios, so a straight line between two points would lie above the curve.
-            values = np.exp(np.interp(self.grid, shape.steps, np.log(shape.values))).tolist()
-        else:
-            values = np.interp(self.grid, shape.steps, shape.values).tolist()
-        falls = curves.rise([-value for value in values])
-        return Shape(self.grid, tuple(values), curves.rise(values), falls, curves.roughness(values))
+            return shape_of(self.grid, np.exp(np.interp(self.grid, shape.steps, np.log(shape.values))).tolist())
+        return shape_of(self.grid, np.interp(self.grid, shape.steps, shape.values).tolist())
 
     def extent(self, run: Observation) -> float:
         series = self.series(run)
         return max(map(abs, (series.tail, *series.sketch))) if series else 0.0
 
-    def is_unmoved(self, runs: Runs) -> bool:
+    def is_constant(self, runs: Runs) -> bool:
         return len({(series.digest, series.tail) for run in runs if (series := self.series(run))}) == 1
+
+
+def shape_of(steps: tuple[int, ...], values: Sequence[float]) -> Shape:
+    fall = curves.rise([-value for value in values])
+    return Shape(steps, tuple(values), curves.rise(values), fall, curves.roughness(values))
+
+
+def mean_of_last_quarter(values: Sequence[float]) -> float:
+    return statistics.fmean(values[-max(1, len(values) // 4) :])
 
 
 @dataclass(frozen=True, kw_only=True)
 class FinalLevel(CurveMeasure):
     """The mean of a curve's last quarter."""
 
-    @property
-    def title(self) -> str:
-        return f"{self.metric}: final level"
+    kind = "final_level"
 
     def value(self, run: Observation) -> float | None:
         series = self.series(run)
         if series and self.grid and math.isfinite(series.tail) and (shape := self.shape(run)):
-            return statistics.fmean(shape.values[-max(1, len(shape.values) // 4) :])
+            return mean_of_last_quarter(shape.values)
         return series.tail if series else None
 
-    def words(self, value: float) -> str:
-        return (
-            f"ends with {self.metric} {value:.0f}"
-            if value.is_integer() and abs(value) < 1e12
-            else f"ends with {self.metric} {value:.4g}"
-        )
-
     def least_shift(self, min_effect: float, start: float, end: float) -> float:
-        least = least_for_a_value(min_effect, start, end, not names.is_tiny_by_nature(self.metric))
-        # Near its ceiling, an accuracy is judged by its error.
-        ceiling = 1 if max(start, end) <= 1 else 100
+        least = least_shift_of_a_value(min_effect, start, end, not names.is_tiny_by_nature(self.metric))
+        # Near its ceiling, an accuracy is judged by its error rate: 99.0% to 98.5% is half as many errors again.
+        ceiling = 1 if max(start, end) <= 1 else _PERCENT
         if names.is_share(self.metric) and min(start, end) > 0 and max(start, end) <= ceiling:
-            return min(least, max(10 * min_effect * (ceiling - min(start, end)), 1e-4 * ceiling))
+            of_the_errors = tuning.ERROR_RATE_EFFECTS * min_effect * (ceiling - min(start, end))
+            return min(least, max(of_the_errors, tuning.LEAST_ACCURACY_SHIFT * ceiling))
         return least
 
 
@@ -152,11 +147,8 @@ class FinalLevel(CurveMeasure):
 class LastStep(CurveMeasure):
     """How far a curve goes. `slack` steps are within what logging at other steps explains."""
 
+    kind = "last_step"
     slack: float = 0.0
-
-    @property
-    def title(self) -> str:
-        return f"{self.metric}: last step"
 
     def value(self, run: Observation) -> float | None:
         series = self.series(run)
@@ -166,102 +158,83 @@ class LastStep(CurveMeasure):
         # A library may count from 0 or from 1.
         return float(steps[-1] + 1 if self.slack or steps[0] > 1 else steps[-1] - steps[0] + 1)
 
-    def words(self, value: float) -> str:
-        return f"reports {self.metric} for {value:.0f} step{'' if value == 1 else 's'}"
-
     def least_shift(self, min_effect: float, start: float, end: float) -> float:
         return self.slack or 1.0
 
 
 @dataclass(frozen=True, kw_only=True)
 class StepsToLevel(CurveMeasure):
-    """Until the curve first passes `level`, which is nearly where the good end's goes; `never` if it does not."""
+    """The steps until a curve first passes `level`, which is nearly where the good one ends; `never` if it does not."""
 
+    kind = "steps_to_level"
     level: float
     descends: bool
     never: float
 
     @property
-    def title(self) -> str:
-        return f"{self.metric}: steps to reach {self.level:.3g}"
+    def symptom(self) -> Symptom:
+        return Symptom(self.kind, self.metric, number=float(f"{self.level:.3g}"))
 
     def value(self, run: Observation) -> float | None:
         if (shape := self.shape(run)) is None:
             return None
         gaps = [value - self.level if self.descends else self.level - value for value in shape.values]
-        # A median of three, so that one lucky batch is not the arrival.
+        # A median of three, so that one easy batch is not the arrival.
         smooth = [gaps[0], *(sorted(gaps[n - 1 : n + 2])[1] for n in range(1, len(gaps) - 1)), *gaps[1:][-1:]]
-        return next(
-            (float(step - shape.steps[0]) for step, gap in zip(shape.steps, smooth, strict=True) if gap <= 0),
-            self.never,
-        )
-
-    def words(self, value: float) -> str:
-        goal = f"{self.metric} {self.level:.3g}"
-        return f"does not reach {goal}" if value >= self.never else f"needs {value:.0f} steps to reach {goal}"
+        arrivals = (step for step, gap in zip(shape.steps, smooth, strict=True) if gap <= 0)
+        return next((float(step - shape.steps[0]) for step in arrivals), self.never)
 
     def least_shift(self, min_effect: float, start: float, end: float) -> float:
-        return max(10 * min_effect * max(start, end), 4 * self.noise)
+        return max(tuning.STEPS_EFFECTS * min_effect * max(start, end), tuning.STEPS_NOISES * self.noise)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Excursion(CurveMeasure):
-    """The most that a curve ever lost of its progress. Below `trivial`, all are alike."""
+class Instability(CurveMeasure):
+    """A measure of how unsteady a curve is. It has to double, and by more than `trivial`, to matter."""
 
+    trivial: float
+    better: Better | None = "lower"
+    logarithmic: bool = True
+    noise: float = tuning.INSTABILITY_NOISE
+
+    @abstractmethod
+    def of(self, shape: Shape) -> float: ...
+
+    def value(self, run: Observation) -> float | None:
+        shape = self.shape(run)
+        return max(self.of(shape), tuning.INSTABILITY_FLOOR * self.trivial) if shape else None
+
+    def least_shift(self, min_effect: float, start: float, end: float) -> float:
+        return max(max(start, end) / 2, self.trivial)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Excursion(Instability):
+    """The most that a curve ever lost of its progress, as in a spike of the loss."""
+
+    kind = "excursion"
     descends: bool
-    trivial: float
 
-    @property
-    def title(self) -> str:
-        return f"{self.metric}: worst excursion"
-
-    def value(self, run: Observation) -> float | None:
-        shape = self.shape(run)
-        return max(shape.rise if self.descends else shape.fall, self.trivial / 4) if shape else None
-
-    def words(self, value: float) -> str:
-        if not math.isfinite(value):
-            return f"has a {self.metric} that is not finite on the way"
-        # Without a better direction, a spike and the way back from it are one excursion.
-        verb = "jumps" if not names.better_by_name(self.metric) else "rises" if self.descends else "falls"
-        return f"has a {self.metric} that {verb} by up to {value:.3g} on the way"
-
-    def least_shift(self, min_effect: float, start: float, end: float) -> float:
-        return max(max(start, end) / 2, self.trivial)
+    def of(self, shape: Shape) -> float:
+        return shape.rise if self.descends else shape.fall
 
 
-@dataclass(frozen=True, kw_only=True)
-class Roughness(CurveMeasure):
-    trivial: float
+class Roughness(Instability):
+    """The scatter of a curve's end about a straight line."""
 
-    @property
-    def title(self) -> str:
-        return f"{self.metric}: roughness"
+    kind = "roughness"
 
-    def value(self, run: Observation) -> float | None:
-        shape = self.shape(run)
-        return max(shape.roughness, self.trivial / 4) if shape else None
-
-    def words(self, value: float) -> str:
-        return f"has a {self.metric} that swings by {value:.2g} at the end"
-
-    def least_shift(self, min_effect: float, start: float, end: float) -> float:
-        return max(max(start, end) / 2, self.trivial)
+    def of(self, shape: Shape) -> float:
+        return shape.roughness
 
 
 @dataclass(frozen=True, kw_only=True)
 class Area(CurveMeasure):
-    """A curve's mean over `span` steps from its first, since a library may count from 0 or from 1.
+    """A curve's mean over its first `span` steps. With an `offset` it is geometric, so that large values hide none."""
 
-    With an `offset` it is geometric, so that a large part hides no small one.
-    """
-
+    kind = "area"
     span: int
     offset: float | None
-
-    @property
-    def title(self) -> str:
-        return f"{self.metric}: area"
 
     def value(self, run: Observation) -> float | None:
         if (shape := self.shape(run)) is None:
@@ -275,91 +248,96 @@ class Area(CurveMeasure):
             return float(np.average(values, weights=weights))
         return math.exp(np.average(np.log(np.maximum(values, 0) + self.offset), weights=weights))
 
-    def words(self, value: float) -> str:
-        return f"averages {self.metric} {value:.4g} over the run"
-
     def least_shift(self, min_effect: float, start: float, end: float) -> float:
-        return least_for_a_value(2.5 * min_effect, start, end, not names.is_tiny_by_nature(self.metric))
+        may_be_rounding = not names.is_tiny_by_nature(self.metric)
+        return least_shift_of_a_value(tuning.AREA_EFFECTS * min_effect, start, end, may_be_rounding)
 
 
-def _shapes(metric: str, runs: Runs) -> list[Series]:
-    return [series for run in runs if (series := run.series.get(metric)) and series.shape]
+@dataclass(frozen=True)
+class _Logging:
+    """At which steps one run logged a curve."""
+
+    steps: tuple[int, ...]
+    count: int
+
+    @property
+    def span(self) -> int:
+        return self.steps[-1] - self.steps[0]
+
+    @property
+    def stride(self) -> float:
+        return self.span / max(1, self.count - 1)
 
 
-def _stride(series: Series) -> float:
-    assert series.shape
-    return (series.shape.steps[-1] - series.shape.steps[0]) / max(1, series.count - 1)
+def _logging(metric: str, runs: Runs) -> _Logging | None:
+    each = (series for run in runs if (series := run.series.get(metric)))
+    return next((_Logging(series.shape.steps, series.count) for series in each if series.shape), None)
 
 
 def final_level(metric: str, better: Better | None, good: Runs, bad: Runs) -> FinalLevel:
     """Set up so that logging less often changes neither it nor the measures that are made from it."""
     level = FinalLevel(metric=metric, better=better)
-    a, b = _shapes(metric, good), _shapes(metric, bad)
-    if not a or not b or min(a[0].count, b[0].count) < 2:
+    a, b = _logging(metric, good), _logging(metric, bad)
+    if not a or not b or min(a.count, b.count) < 2:
         return level
-    dense, sparse = sorted((a[0], b[0]), key=_stride)
-    assert dense.shape and sparse.shape
-    own, others = sparse.shape.steps, dense.shape.steps
+    dense, sparse = sorted((a, b), key=lambda logging: logging.stride)
     # A library may count from 0 or from 1. A larger gap means that it logs at the other end of each stride.
-    if _stride(sparse) < 1.2 * _stride(dense) and (abs(own[0] - others[0]) <= 1 or _stride(dense) <= 1):
+    start_alike = abs(sparse.steps[0] - dense.steps[0]) <= 1 or dense.stride <= 1
+    if start_alike and sparse.stride < tuning.SAME_STRIDE_RATIO * dense.stride:
         return level
-    return replace(level, grid=tuple(step for step in own if others[0] - 1 <= step <= others[-1]))
+    return replace(level, grid=tuple(step for step in sparse.steps if dense.steps[0] - 1 <= step <= dense.steps[-1]))
+
+
+class _SameCurve(TypedDict):
+    metric: str
+    grid: tuple[int, ...]
+    complete_at: float
 
 
 def shape_measures(level: FinalLevel, good: Runs, bad: Runs) -> Iterator[CurveMeasure]:
-    """The other measures of a curve, as far as it has the points for them."""
-    a, b = _shapes(level.metric, good), _shapes(level.metric, bad)
-    shapes: Sequence[Shape] = [shape for run in good if (shape := level.shape(run))]
-    if not shapes or not b or max(a[0].count, b[0].count) < 2:
+    """The other measures of the curve whose final level this is, as far as it has the points for them."""
+    a, b, grid = _logging(level.metric, good), _logging(level.metric, bad), level.grid
+    shapes = list(filter(None, map(level.shape, good)))
+    if not shapes or not a or not b or max(a.count, b.count) < 2:
         return
-    metric, grid, complete_at = level.metric, level.grid, level.complete_at
-    stride = max(_stride(a[0]), _stride(b[0]), 1)
-    slack = max(2 * stride, grid[-1] / 5) if grid else 0
-    yield LastStep(metric=metric, complete_at=complete_at, slack=slack)
+    curve = _SameCurve(metric=level.metric, grid=grid, complete_at=level.complete_at)
+    stride = max(a.stride, b.stride, 1)
+    yield LastStep(**curve, slack=max(2 * stride, tuning.LAST_STEP_SLACK * grid[-1]) if grid else 0)
+    if healthy := [shape for shape in shapes if all(map(is_moderate, shape.values))]:
+        span = max(min(a.span, b.span), grid[-1] - grid[0]) if grid else min(a.span, b.span)
+        yield from _scaled_to(healthy, curve, level.better, span, stride)
 
-    finite = [shape for shape in shapes if all(abs(value) < 1e100 for value in shape.values)]
-    if not finite:
-        return
-    points = len(finite[0].values)
-    start = statistics.median(shape.values[0] for shape in finite)
-    end = statistics.median(statistics.fmean(shape.values[-max(1, len(shape.values) // 4) :]) for shape in finite)
-    extent = max(abs(value) for value in finite[0].values)
-    descends = level.better == "lower" if level.better else end <= start
-    span = min(shape.steps[-1] - shape.steps[0] for series in (a[0], b[0]) if (shape := series.shape))
-    span = max(span, grid[-1] - grid[0]) if grid else span
-    progress, scatter = start - end if descends else end - start, statistics.median(s.roughness for s in finite)
-    if points >= _FEWEST_POINTS and progress > max(8 * scatter, extent / 10):
+
+def _scaled_to(
+    healthy: Sequence[Shape], curve: _SameCurve, better: Better | None, span: int, stride: float
+) -> Iterator[CurveMeasure]:
+    """The measures that take their scale from the good end's curves."""
+    points, extent = len(healthy[0].values), max(map(abs, healthy[0].values))
+    start = statistics.median(shape.values[0] for shape in healthy)
+    end = statistics.median(mean_of_last_quarter(shape.values) for shape in healthy)
+    descends = better == "lower" if better else end <= start
+    progress, scatter = start - end if descends else end - start, statistics.median(s.roughness for s in healthy)
+    clear_progress = max(tuning.PROGRESS_SCATTERS * scatter, tuning.PROGRESS_SHARE * extent)
+    if points >= tuning.POINTS_FOR_A_SHAPE and progress > clear_progress:
         yield StepsToLevel(
-            metric=metric,
-            grid=grid,
-            complete_at=complete_at,
+            **curve,
             better="lower",
-            noise=max(stride, span / 100) / 2,
-            level=round(end + (start - end) / 20, 2 - math.ceil(math.log10(progress * 0.9))),
+            noise=max(stride, tuning.STEPS_NOISE_SHARE * span) / 2,
+            level=_rounded(end + tuning.PROGRESS_LEFT * (start - end), progress),
             descends=descends,
             never=float(span + stride),
         )
-    size = max(abs(end), extent / 20, lines.ROUNDING)
-    if points >= _FEWEST_POINTS // 2:
-        yield Excursion(
-            metric=metric,
-            grid=grid,
-            complete_at=complete_at,
-            better="lower",
-            logarithmic=True,
-            noise=0.02,
-            descends=descends,
-            trivial=size / 10,
-        )
-    if points >= _FEWEST_POINTS:
-        yield Roughness(
-            metric=metric,
-            grid=grid,
-            complete_at=complete_at,
-            better="lower",
-            logarithmic=True,
-            noise=0.02,
-            trivial=size / 50,
-        )
-    offset = max(1e-4 * extent, 1e-300) if min(min(shape.values) for shape in finite) >= 0 else None
-    yield Area(metric=metric, grid=grid, complete_at=complete_at, better=level.better, span=span, offset=offset)
+    size = max(abs(end), tuning.PROGRESS_LEFT * extent, lines.ROUNDING)
+    if points >= tuning.POINTS_FOR_A_SHAPE // 2:
+        yield Excursion(**curve, descends=descends, trivial=tuning.TRIVIAL_EXCURSION * size)
+    if points >= tuning.POINTS_FOR_A_SHAPE:
+        yield Roughness(**curve, trivial=tuning.TRIVIAL_ROUGHNESS * size)
+    is_positive = min(min(shape.values) for shape in healthy) >= 0
+    yield Area(
+        **curve, better=better, span=span, offset=max(tuning.AREA_OFFSET * extent, TINY) if is_positive else None
+    )
+
+
+def _rounded(level: float, progress: float) -> float:
+    """To two digits of the progress, so that one more run of the good end seldom moves the level."""
+    return round(level, 2 - math.ceil(math.log10(progress * tuning.PROGRESS_ROUNDING)))

@@ -2,18 +2,18 @@
 
 from dataclasses import dataclass
 
-from bisector.judges.comparison import Comparison, End, Scrutiny, cannot_tell, more, same
-from bisector.judges.crash import brief, commonest_failure, same_failure
+from bisector.judges.comparison import CannotTell, Comparison, End, NoDifference, Strictness, more_runs
+from bisector.judges.crash import commonest_failure, same_failure
 from bisector.judges.events import EventJudge, compare_events
 from bisector.judges.judge import Rank
-from bisector.judges.places import quoted
 from bisector.spec import Spec
 from bisector.trial import Failure, Observation
+from bisector.verdict import Symptom
 
 
 @dataclass(frozen=True, kw_only=True)
 class PatternJudge(EventJudge):
-    """A run that fails before any match says nothing, unless it lacks `good_if` by failing as the bad end does."""
+    """A run that fails before any match says nothing. With only `good_if`, failing as the bad end does is bad."""
 
     bad_if: str | None
     good_if: str | None
@@ -33,29 +33,34 @@ class PatternJudge(EventJudge):
         expected = self.good_if and self.bad_failure and run.failure and same_failure(self.bad_failure, run.failure)
         return True if expected else None
 
-    def words(self, run: Observation) -> str:
-        if run.output and (match := run.output.bad_match or run.output.good_match):
-            return quoted([match])
-        patterns = " or ".join(f"`{pattern}`" for pattern in (self.bad_if, self.good_if) if pattern)
-        failed = f", and fails with {brief(run.failure)}" if run.failure and run.status != "passed" else ""
-        return f"prints no line that matches {patterns}{failed}"
+
+@dataclass(frozen=True)
+class NeitherPatternMatches(CannotTell):
+    judge: PatternJudge
 
 
-def compare_patterns(spec: Spec, good: End, bad: End, scrutiny: Scrutiny, clean_runs: int) -> Comparison | None:
-    """None if an end fails without a match, which is then the failure's to explain."""
-    symptom = f"output matches {spec.bad_if}" if spec.bad_if else f"output does not match {spec.good_if}"
+@dataclass(frozen=True)
+class PatternsSwapped(CannotTell):
+    judge: PatternJudge
+
+
+@dataclass(frozen=True)
+class GoodByThePatterns(NoDifference):
+    judge: PatternJudge
+
+
+def compare_patterns(spec: Spec, good: End, bad: End, strictness: Strictness, clean_runs: int) -> Comparison | None:
+    """None if an end fails without a match, so that its failure is compared instead."""
+    symptom = Symptom("match", pattern=spec.bad_if) if spec.bad_if else Symptom("no_match", pattern=spec.good_if)
     judge = PatternJudge(
         symptom=symptom, bad_if=spec.bad_if, good_if=spec.good_if, bad_failure=commonest_failure(bad.runs)
     )
     if any(not end.passed and not judge.usable_runs(end.runs) for end in (good, bad)):
         return None
-    if compared := compare_events(spec, judge, good, bad, scrutiny):
+    if compared := compare_events(spec, judge, good, bad, strictness):
         return compared
-    facts = " and ".join(f"{end.name} {judge.words(end.runs[0])}" for end in (good, bad))
     if not all(judge.usable_runs(end.runs) for end in (good, bad)):
-        return cannot_tell(f"{facts}. Check the patterns against `bisector logs`.")
+        return NeitherPatternMatches(judge)
     if judge.count(good.runs)[0]:
-        return cannot_tell(f"the ends look swapped: {facts}. Swap --good and --bad, or --good-if and --bad-if.")
-    if len(bad.runs) < clean_runs:
-        return more(bad)
-    return same(f"Both ends are good: {facts}. Check the pattern against `bisector logs`, or try another --bad.")
+        return PatternsSwapped(judge)
+    return more_runs(bad) if len(bad.runs) < clean_runs else GoodByThePatterns(judge)

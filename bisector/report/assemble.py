@@ -1,7 +1,6 @@
 """From stored rows to the shapes that people and programs read."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -10,9 +9,8 @@ from sqlmodel import Session, col, select
 from bisector import codec
 from bisector.locks.secrets import masked
 from bisector.metrics.names import better_by_name, is_cost
-from bisector.report import commit_words, questions, reproduce
-from bisector.report.advice import advice_in
-from bisector.report.comparable import yardstick_of
+from bisector.report import questions, reproduce
+from bisector.report.comparable import normaliser_of
 from bisector.report.outlook import outlook
 from bisector.report.output_diff import output_diff
 from bisector.report.release_table import release_table
@@ -28,6 +26,9 @@ from bisector.report.schemas import (
     TrialSummary,
 )
 from bisector.report.trial_labels import Labels
+from bisector.report.words import stored
+from bisector.report.words.headline import headline
+from bisector.runs import CandidateRuns, runs_by_candidate
 from bisector.spec import BAD_LOCK, LOCK_TEXTS, Spec
 from bisector.store import advance, nodes, results
 from bisector.store.database import now
@@ -36,7 +37,7 @@ from bisector.store.results import Entry
 from bisector.store.states import ACTIVE, PENDING, BisectionState, TrialState
 from bisector.store.tables import BisectionRow, TrialRow
 from bisector.trial import Observation, Setup, Trial
-from bisector.verdict import Culprit, Progress, Verdict
+from bisector.verdict import Progress, Text
 
 _MOST_CURVES = 60
 _MOST_CURVES_A_RELEASE = 8
@@ -49,6 +50,7 @@ def moment(seconds: float) -> datetime:
 def summary(session: Session, row: BisectionRow) -> Bisection:
     spec, progress = advance.spec_of(row), codec.decode(Progress, row.survey)
     verdict, explanation = advance.verdict_of(row), advance.explanation_of(row)
+    verdict = verdict and stored.with_records(verdict)
     culprit = explanation.culprit if explanation else None
     setup = codec.decode(Setup, row.setup or "{}")
     since = explanation.since if explanation else None
@@ -57,11 +59,12 @@ def summary(session: Session, row: BisectionRow) -> Bisection:
         since = replace(
             since, command=questions.command(spec, row.name, questions.changes_for_the_fix(spec, package, since))
         )
-    message = _lead(spec, verdict, culprit) if verdict else _progress(session, row, progress)
+    message = headline(spec, verdict, culprit) if verdict else stored.read(_progress(session, row, progress))
     notices = codec.decode(list[str], row.notices)
     if spec.locks:
         # An earlier release left some secrets in these.
-        message, notices = masked(message), [masked(notice) for notice in notices]
+        message = Text(tuple(masked(piece) if isinstance(piece, str) else piece for piece in message.pieces))
+        notices = [masked(notice) for notice in notices]
     return Bisection(
         id=row.id,
         state=BisectionState(row.state).value,
@@ -72,7 +75,7 @@ def summary(session: Session, row: BisectionRow) -> Bisection:
         first=verdict.first if verdict else None,
         suspects=list(verdict.suspects if verdict else ()),
         confidence=verdict.confidence if verdict else None,
-        message=_with_commit(message, verdict, culprit),
+        message=str(message),
         culprit=culprit,
         runs=row.runs,
         environments=row.environments,
@@ -95,38 +98,12 @@ def summary(session: Session, row: BisectionRow) -> Bisection:
         findings=list(verdict.findings if verdict else ()),
         safe_lock=verdict.safe_lock if verdict else None,
         safe_lock_changes=verdict.safe_lock_changes if verdict else None,
-        advice=advice_in(message),
+        advice=list(message.advice),
         fault=verdict.fault if verdict else None,
         created=moment(row.created),
         finished=None if row.finished is None else moment(row.finished),
+        texts=[message, *(verdict.texts if verdict else ()), *(explanation.texts if explanation else ())],
     )
-
-
-def _lead(spec: Spec, verdict: Verdict, culprit: Culprit | None) -> str:
-    """The sentence leads with the true culprit."""
-    if culprit is None or culprit.package == spec.package or spec.locks:
-        return verdict.message
-    exact = len(culprit.suspects) == 1
-    who = (
-        f"{culprit.package} {culprit.first}"
-        if exact
-        else f"{culprit.package} after {culprit.before} and by {culprit.first}"
-    )
-    who += "".join(f" with {partner}" for partner in culprit.together_with)
-    role = "fix" if spec.finds_fix and verdict.ends != "better" else "cause"
-    # A verdict that was stored without a contrast has it only in its sentence.
-    contrast = f"{verdict.contrast}." if verdict.contrast else verdict.message.partition(": ")[2]
-    release = f"{spec.package} {verdict.first}"
-    return f"{who} is the {role}, not {spec.package} itself: it comes with {release}, where {contrast}"
-
-
-def _with_commit(message: str, verdict: Verdict | None, culprit: Culprit | None) -> str:
-    """The commit is that of the first finding, so it comes before what the message says of the others."""
-    if verdict is None or culprit is None or culprit.commit is None:
-        return message
-    own = verdict.findings[0].message if verdict.findings else message
-    own = own if message.startswith(own) else message
-    return f"{own} {commit_words.sentence(culprit.commit)}{message.removeprefix(own)}"
 
 
 def _progress(session: Session, row: BisectionRow, progress: Progress) -> str:
@@ -230,44 +207,34 @@ def workers(session: Session) -> list[NodeStatus]:
 def report(session: Session, row: BisectionRow, metric: str | None = None, *, with_curves: bool = True) -> Report:
     spec, progress, head = advance.spec_of(row), codec.decode(Progress, row.survey), summary(session, row)
     entries = results.entries(session, row.id)
-    by_release: defaultdict[str, list[tuple[Entry, Observation]]] = defaultdict(list)
-    for entry in entries:
-        if (run := entry.observation) and not run.trial.follows_the_verdict and run.status != "declined":
-            by_release[run.trial.release].append((entry, run))
-    # A run with borrowed builds speaks for a release only while it counts, and the release has none of its own.
-    for release, group in by_release.items():
-        by_release[release] = [(entry, run) for entry, run in group if not run.loans] or (
-            group if release in progress.marks else []
-        )
-    runs = [run for group in by_release.values() for _, run in group]
+    observations = [entry.observation for entry in entries if entry.observation]
+    by_release, labels = runs_by_candidate(observations), _labels(row, entries)
+    entry_of = {id(entry.observation): entry for entry in entries}
+    runs = [run for own in by_release.values() for run in own.exact]
     names = sorted(
         {name for run in runs for name in run.series}, key=lambda n: ("@" in n, is_cost(n), not better_by_name(n), n)
     )
     shown = next((name for name in (metric, progress.metric, *names) if name in names), None)
 
     busy = {entry.row.release for entry in entries if entry.row.state == TrialState.RUNNING and row.verdict is None}
-    of_each = {release: [run for _, run in group] for release, group in by_release.items()}
     valued = shown if metric or not spec.measures_cost else progress.metric
-    releases = release_table(spec, advance.releases_of(row), head, progress, of_each, busy, valued)
+    releases = release_table(spec, advance.releases_of(row), head, progress, by_release, busy, valued)
     status = {release.version: release.status for release in releases}
-    labels = _labels(row, entries)
-    sides = _sides(session, row, spec, head, progress, by_release, labels)
-    of_trial = {entry.row.id: run for group in by_release.values() for entry, run in group}
-    yardstick = yardstick_of(head, of_each)
-    compared = [(f"{spec.package} {side.release}", yardstick.comparable(of_trial[side.trial.id])) for side in sides]
-    old, new = (
-        ({**dict(pin.split("==") for pin in s.pins), "python": s.trial.python} for s in sides)
-        if len(sides) == 2
-        else ({}, {})
-    )
+    samples = _samples(spec, head, by_release)
+    figures, command = results.figure_names(session, row.id), codec.decode(list[str], row.command)
+    sides = [
+        _neighbour(spec, head, progress, role, run, trial_summary(entry_of[id(run)], figures, labels), command)
+        for role, run in samples.items()
+    ]
+    normaliser = normaliser_of(head, by_release)
+    compared = [(f"{spec.package} {run.trial.release}", normaliser.normalised(run)) for run in samples.values()]
     order = dict.fromkeys([*(side.release for side in sides), head.good or head.bad, head.bad, *by_release])
     drawn = [
-        (entry, run)
+        run
         for release in (order if with_curves else ())
-        for entry, run in [pair for pair in by_release[release] if shown in pair[1].series][:_MOST_CURVES_A_RELEASE]
+        for run in [run for run in by_release[release].exact if shown in run.series][:_MOST_CURVES_A_RELEASE]
     ][:_MOST_CURVES]
     time = now(session)
-    observations = [entry.observation for entry in entries if entry.observation]
     left = outlook(spec, progress, releases, observations) if row.state in ACTIVE and not row.verdict else None
     return Report(
         bisection=head,
@@ -281,9 +248,7 @@ def report(session: Session, row: BisectionRow, metric: str | None = None, *, wi
         seconds_left=left.seconds if left else None,
         bytes_left=left.fetch if left else None,
         sides=sides,
-        differing_pins=[
-            (n, old.get(n), new.get(n)) for n in sorted(old.keys() | new.keys()) if old.get(n) != new.get(n)
-        ],
+        differing_pins=_differing_pins(*sides) if len(sides) == 2 else [],
         output_diff=output_diff(compared),
         metrics=names,
         curve_metric=shown,
@@ -292,9 +257,9 @@ def report(session: Session, row: BisectionRow, metric: str | None = None, *, wi
                 release=run.trial.release,
                 seed=run.trial.seed,
                 status=status.get(run.trial.release, "unclear"),
-                points=results.curves(session, entry.row, preview=True)[shown or ""],
+                points=results.curves(session, entry_of[id(run)].row, preview=True)[shown or ""],
             )
-            for entry, run in drawn
+            for run in drawn
         ],
         hardware=row.hardware,
         sandboxes=sorted({run.sandbox for run in runs if run.sandbox}),
@@ -302,39 +267,45 @@ def report(session: Session, row: BisectionRow, metric: str | None = None, *, wi
     )
 
 
-def _sides(
-    session: Session,
-    row: BisectionRow,
+def _samples(spec: Spec, head: Bisection, by_release: Mapping[str, CandidateRuns]) -> dict[Role, Observation]:
+    """A run of each neighbour of the boundary or, while there is none, of each end. The older comes first."""
+    roles: tuple[Role, Role] = ("bad", "good") if spec.finds_fix else ("good", "bad")
+    ends = (head.bad, head.good) if spec.finds_fix else (head.good, head.bad)
+    pair = head.boundary if head.boundary and not spec.locks else ends
+    ran = [[run for run in by_release[one].exact if run.recipe] if one else [] for one in pair]
+    shared = set.intersection(*({run.trial.seed for run in runs} for runs in ran))
+
+    def sample(role: Role, runs: Sequence[Observation]) -> Observation:
+        """One that shows the side's behaviour, at the lowest seed that both sides ran."""
+        wanted = "failed" if role == "bad" and head.judge == "crash" else "passed"
+        return min(runs, key=lambda run: (run.status != wanted, run.trial.seed not in shared, run.trial.seed))
+
+    return {role: sample(role, runs) for role, runs in zip(roles, ran, strict=True) if runs}
+
+
+def _neighbour(
     spec: Spec,
     head: Bisection,
     progress: Progress,
-    by_release: defaultdict[str, list[tuple[Entry, Observation]]],
-    labels: Labels,
-) -> list[Neighbour]:
-    roles: tuple[Role, Role] = ("bad", "good") if spec.finds_fix else ("good", "bad")
-    ends = (head.bad, head.good) if spec.finds_fix else (head.good, head.bad)
-    figures, sides = results.figure_names(session, row.id), []
-    pair = head.boundary if head.boundary and not spec.locks else ends
-    full = [[(entry, run) for entry, run in by_release[r or ""] if run.recipe and not run.followed] for r in pair]
-    shared = set.intersection(*({run.trial.seed for _, run in ran} for ran in full))
-    for release, role, ran in zip(pair, roles, full, strict=True):
-        if release and ran:
-            # A run that shows the side's behaviour, at the lowest seed that both sides ran.
-            wanted = "failed" if role == "bad" and progress.judge == "crash" else "passed"
-            entry, run = min(
-                ran, key=lambda one: (one[1].status != wanted, one[1].trial.seed not in shared, one[1].trial.seed)
-            )
-            assert run.recipe
-            sides.append(
-                Neighbour(
-                    release=release,
-                    role=role,
-                    detail=progress.marks[release].detail if release in progress.marks else "",
-                    trial=trial_summary(entry, figures, labels),
-                    pins=list(run.recipe.pins),
-                    repairs=list(run.recipe.repairs),
-                    commands=reproduce.commands(spec, codec.decode(list[str], row.command), run.trial, run.recipe),
-                    notes=[note for note in run.recipe.notes if note not in head.notes],
-                )
-            )
-    return sides
+    role: Role,
+    run: Observation,
+    trial: TrialSummary,
+    command: list[str],
+) -> Neighbour:
+    assert run.recipe
+    return Neighbour(
+        release=trial.release,
+        role=role,
+        detail=progress.marks[trial.release].detail if trial.release in progress.marks else "",
+        trial=trial,
+        pins=list(run.recipe.pins),
+        repairs=list(run.recipe.repairs),
+        commands=reproduce.commands(spec, command, run.trial, run.recipe),
+        notes=[note for note in run.recipe.notes if note not in head.notes],
+    )
+
+
+def _differing_pins(*sides: Neighbour) -> list[tuple[str, str | None, str | None]]:
+    old, new = ({**dict(pin.split("==") for pin in side.pins), "python": side.trial.python} for side in sides)
+    names = sorted(old.keys() | new.keys())
+    return [(name, old.get(name), new.get(name)) for name in names if old.get(name) != new.get(name)]

@@ -8,12 +8,14 @@ from dataclasses import dataclass
 
 from bisector.commits import Commit, CulpritCommit, Span
 from bisector.index import repositories
-from bisector.judges.crash import brief, commonest_failure
-from bisector.judges.places import printed, quoted
+from bisector.judges.crash import commonest_failure
+from bisector.judges.print_sites import printed
 from bisector.report.evidence import ending
 from bisector.report.schemas import Bisection
+from bisector.report.words.symptoms import brief, quoted
+from bisector.runs import CandidateRuns
 from bisector.store.results import Entry
-from bisector.trial import Observation
+from bisector.verdict import Symptom
 
 
 @dataclass(frozen=True)
@@ -40,13 +42,13 @@ def commit_table(entries: Sequence[Entry], head: Bisection) -> CommitTable | Non
     culprit = head.culprit.commit if head.culprit else None
     if (span := _searched(entries, culprit)) is None:
         return None
-    runs: defaultdict[str, list[Observation]] = defaultdict(list)
+    runs: defaultdict[str, CandidateRuns] = defaultdict(CandidateRuns)
     for entry in entries:
         run = entry.observation
         # A commit that is an end was run by the search. What explains runs mixtures, which are no commit's own.
         recipe = (run.recipe or run.trial.recipe) if run and run.trial.purpose != "explain" else None
         if run and recipe and (source := recipe.source_of(span.source.package)):
-            runs[source.sha].append(run)
+            runs[source.sha].add(run, has_own_builds=not run.loans)
     suspects, page = set(culprit.suspects if culprit else ()), span.source.page
     # Of a long range of suspects, the two edges are enough.
     edges = {culprit.suspects[0], culprit.suspects[-1]} if culprit and culprit.suspects else set()
@@ -57,9 +59,10 @@ def commit_table(entries: Sequence[Entry], head: Bisection) -> CommitTable | Non
     rows = []
     for _, group in itertools.groupby(span.line, stretch):
         commit, *others = group
-        own = runs.get(commit.sha, [])
+        own = runs.get(commit.sha, CandidateRuns())
+        count = len(own.exact) + len(own.stopped_early)
         links = repositories.commit_url(page, commit.sha), repositories.pull_request_url(page, commit.pull_request)
-        rows.append(CommitRow(commit, 1 + len(others), *links, commit.sha in suspects, len(own), _result(own, head)))
+        rows.append(CommitRow(commit, 1 + len(others), *links, commit.sha in suspects, count, _result(own, head)))
     return CommitTable(span.source.package, len(span.line), rows)
 
 
@@ -72,12 +75,11 @@ def _searched(entries: Sequence[Entry], culprit: CulpritCommit | None) -> Span |
     return next(iter(spans), None)
 
 
-def _result(runs: Sequence[Observation], head: Bisection) -> str:
-    whole = [run for run in runs if not run.followed]
-    if not whole:
-        return f"starts like the {runs[0].followed} release" if runs else ""
-    symptom, metric = head.findings[0].symptom if head.findings else "", head.metric
-    if (test := symptom.removeprefix("test ")) in whole[0].tests:
+def _result(runs: CandidateRuns, head: Bisection) -> str:
+    if not (whole := runs.exact):
+        return f"starts like the {runs.stopped_early[0].followed} release" if runs.stopped_early else ""
+    symptom, metric = (head.findings[0].about if head.findings else None) or Symptom("failure"), head.metric
+    if (test := symptom.test) and test in whole[0].tests:
         return brief(failure) if (failure := whole[0].tests[test]) else f"passes {test}"
     if failure := commonest_failure(whole):
         failed = sum(run.status == "failed" for run in whole)
@@ -87,6 +89,6 @@ def _result(runs: Sequence[Observation], head: Bisection) -> str:
         return "cannot be tested"
     if values := [run.series[metric].tail for run in passed if metric and metric in run.series]:
         return f"{metric} {statistics.fmean(values):.4g}"
-    if lines := printed(passed[0], symptom.removeprefix("output of ")):
+    if symptom.site and (lines := printed(passed[0], symptom.site)):
         return quoted(lines)
     return ending(passed[0], symptom).text

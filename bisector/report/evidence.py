@@ -1,20 +1,19 @@
 """What the runs on the two sides of a finding showed of its symptom."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from bisector.judges import rates
-from bisector.judges.crash import brief
+from bisector.judges.divergence import divergence_judge
 from bisector.judges.judge import Rank
 from bisector.judges.level import LevelJudge
 from bisector.judges.measures import Cost, FinalLevel
 from bisector.metrics.names import better_by_name
 from bisector.report.output_diff import output_diff
+from bisector.report.words.symptoms import brief, value_words
+from bisector.runs import Runs
 from bisector.trial import Observation
-from bisector.verdict import Finding
-
-Runs = Sequence[Observation]
+from bisector.verdict import Finding, Symptom
 
 
 @dataclass(frozen=True)
@@ -36,37 +35,35 @@ class Row:
 
 @dataclass(frozen=True)
 class Evidence:
-    """`sides` name the older and the newer side. `measure` is what was judged of the series `metric`."""
+    """`sides` name the older and the newer side. `metric` is the symptom's series, if the runs have it."""
 
     sides: tuple[str, str]
     runs: tuple[Runs, Runs]
+    symptom: Symptom
     metric: str | None = None
-    measure: str = ""
     seeds: Sequence[Row] = ()
     tests: Sequence[Row] = ()
     tests_alike: int = 0
     output_diff: str = ""
 
 
-def evidence(finding: Finding, sides: tuple[str, str], by_release: Mapping[str, Runs]) -> Evidence:
-    old, new = (
-        [run for run in by_release.get(side, ()) if run.status in ("passed", "failed") and not run.loans]
-        for side in sides
-    )
-    found = Evidence(sides, (old, new))
-    # The symptom of a series is its name and then the measure's, as `Measure.title` gives them.
-    metric, _, measure = finding.symptom.rpartition(": ")
-    if any(metric in run.series for run in (*old, *new)):
-        healthy = _healthy(metric, *((new, old) if finding.effect == "better" else (old, new)), measure)
-        digits = 12 if measure == "exact values" else 6
+def evidence(finding: Finding, sides: tuple[str, str], exact_runs: Sequence[Runs]) -> Evidence:
+    old, new = ([run for run in runs if run.status in ("passed", "failed")] for runs in exact_runs)
+    symptom = finding.about or Symptom("failure")
+    found, metric = Evidence(sides, (old, new), symptom), symptom.series
+    if metric and any(metric in run.series for run in (*old, *new)):
+        healthy = -math.inf, math.inf
+        if symptom.kind == "divergence":
+            healthy = _healthy(metric, *((new, old) if finding.effect == "better" else (old, new))) or healthy
+        digits = 12 if symptom.kind == "exact_values" else 6
         cells = [[_final(run, metric, healthy, digits) for run in runs] for runs in (old, new)]
-        return replace(found, metric=metric, measure=measure, seeds=_by_seed(found.runs, cells))
-    cells = [[ending(run, finding.symptom) for run in runs] for runs in (old, new)]
+        return replace(found, metric=metric, seeds=_by_seed(found.runs, cells))
+    cells = [[ending(run, symptom) for run in runs] for runs in (old, new)]
     found = replace(found, seeds=_by_seed(found.runs, cells))
     pair = next(((a, b) for a in old for b in new if a.trial.seed == b.trial.seed), None)
-    if finding.symptom in ("time", "memory") or pair is None:
+    if symptom.kind in ("time", "memory") or pair is None:
         return found
-    if tests := _tests(*_showing_the_test(finding, old, new, pair)):
+    if tests := _tests(*_showing_the_test(symptom.test or "", old, new, pair)):
         differing = [row for row in tests if row.cells[0] != row.cells[1]]
         return replace(found, seeds=(), tests=differing, tests_alike=len(tests) - len(differing))
     difference = output_diff(list(zip(sides, pair, strict=True)))
@@ -74,13 +71,13 @@ def evidence(finding: Finding, sides: tuple[str, str], by_release: Mapping[str, 
     return replace(found, output_diff=difference, seeds=() if says_nothing else found.seeds)
 
 
-def _healthy(metric: str, good: Runs, bad: Runs, measure: str) -> tuple[float, float]:
+def _healthy(metric: str, good: Runs, bad: Runs) -> tuple[float, float] | None:
     """By the rule that the search counts diverging runs by."""
     final = FinalLevel(metric=metric, better=better_by_name(metric))
-    level = LevelJudge(name="metric", symptom=final.title, rank=Rank.QUALITY, measure=final, min_effect=0)
+    level = LevelJudge(name="metric", symptom=final.symptom, rank=Rank.QUALITY, measure=final, min_effect=0)
     good, bad = level.usable_runs(good), level.usable_runs(bad)
-    judge = rates.divergence(level, good, bad, [bad], True) if measure == "divergence" and good and bad else None
-    return judge.healthy if judge else (-math.inf, math.inf)
+    judge = divergence_judge(level, good, bad, [bad], outliers=True) if good and bad else None
+    return judge.healthy if judge else None
 
 
 def _final(run: Observation, metric: str, healthy: tuple[float, float], digits: int) -> Cell:
@@ -94,15 +91,15 @@ def _final(run: Observation, metric: str, healthy: tuple[float, float], digits: 
     return Cell(f"{value:.4g}, diverged", True)
 
 
-def ending(run: Observation, symptom: str) -> Cell:
+def ending(run: Observation, symptom: Symptom) -> Cell:
     """What a run did of a symptom that is not a series."""
     if run.output and (match := run.output.bad_match or run.output.good_match):
         return Cell(match, run.output.bad_match is not None)
     if run.status == "failed" and run.failure:
         return Cell(brief(run.failure), True)
-    if symptom in ("time", "memory"):
-        cost = Cost(kind=symptom)
-        return Cell(cost.words(cost.value(run) or 0))
+    if symptom.kind in ("time", "memory"):
+        cost = Cost(kind=symptom.kind)
+        return Cell(value_words(cost, cost.value(run) or 0))
     return _ENDS
 
 
@@ -120,9 +117,8 @@ def _by_seed(runs: Sequence[Runs], cells: Sequence[Sequence[Cell]]) -> list[Row]
     ]
 
 
-def _showing_the_test(finding: Finding, old: Runs, new: Runs, pair: Runs) -> Runs:
+def _showing_the_test(name: str, old: Runs, new: Runs, pair: Runs) -> Runs:
     """A flaky test does not fail at every seed."""
-    name = finding.symptom.removeprefix("test ")
     return next(([a, b] for a in old for b in new if a.tests.get(name) != b.tests.get(name)), pair)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from bisector.report import safe_lock_words
 from bisector.report.formatting import clean, other_findings, release_rows, status_words
-from bisector.report.schemas import Report
+from bisector.report.schemas import Bisection, Report
 from bisector.repro.bundle import Repro
 
 _MOST_REPRO_BYTES = 8000
@@ -29,8 +29,7 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def to_markdown(report: Report, repro: Repro | None = None) -> str:
-    head = report.bisection
+def _answer(head: Bisection) -> list[str]:
     parts = [f"## {escaped(head.package)}: {escaped(head.name)}", f"**{escaped(head.message)}**"]
     if head.commit_links:
         parts.append(" · ".join(f"[{label}]({url})" for label, url in head.commit_links))
@@ -50,6 +49,12 @@ def to_markdown(report: Report, repro: Repro | None = None) -> str:
     if head.safe_lock:
         lines = fenced(head.safe_lock_changes.diff, "diff") if head.safe_lock_changes else fenced(head.safe_lock)
         parts += ["### Safe lock", *filter(None, [escaped(safe_lock_words.warning(head) or "")]), lines]
+    return parts
+
+
+def to_markdown(report: Report, repro: Repro | None = None) -> str:
+    head = report.bisection
+    parts = _answer(head)
     if report.output_diff:
         parts += ["### Output", fenced(report.output_diff, "diff")]
     if others := other_findings(head):

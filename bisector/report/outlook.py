@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bisector.report.schemas import ReleaseSummary
+from bisector.runs import runs_by_candidate
 from bisector.search import audit
 from bisector.spec import Spec
 from bisector.trial import Observation
@@ -22,7 +23,8 @@ def outlook(
     spec: Spec, progress: Progress, releases: Sequence[ReleaseSummary], observations: Sequence[Observation]
 ) -> Outlook | None:
     """None until the ends have been compared."""
-    own = [run for run in observations if not run.loans and run.status in ("passed", "failed")]
+    by_release = runs_by_candidate(observations).values()
+    own = [run for runs in by_release for run in runs.exact if run.status in ("passed", "failed")]
     if not progress.chances or not own:
         return None
     steps = [run for run in observations if run.trial.purpose in ("search", "audit") and run.status != "declined"]
@@ -35,7 +37,7 @@ def outlook(
     seen = {run.trial.release for run in own}
     # Where steps borrow or stop early, both neighbours are still to run in full in their own environments.
     unseen = sum(release.version not in seen for release in releases[max(0, first - 1) : first + 1])
-    neighbours = unseen if any(run.loans for run in steps) else 0
+    neighbours = unseen if any(runs.borrowed for runs in by_release) else 0
     confirming = 0 if any(run.trial.purpose == "audit" for run in steps) else 3 * full
     unaudited = sum(not release.runs for release in releases[:first])
     audited = min(unaudited, max(0.0, audit.seconds_left(spec, observations)) / max(step_seconds, 0.01))

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from bisector.releases import Release
 from bisector.report.schemas import Bisection, ReleaseSummary
+from bisector.runs import CandidateRuns
 from bisector.spec import Spec
 from bisector.trial import Observation
 from bisector.verdict import Progress, Status
@@ -14,7 +15,7 @@ def release_table(
     releases: Sequence[Release],
     head: Bisection,
     progress: Progress,
-    runs: Mapping[str, Sequence[Observation]],
+    runs: Mapping[str, CandidateRuns],
     busy: Collection[str],
     metric: str | None,
 ) -> list[ReleaseSummary]:
@@ -35,10 +36,12 @@ def release_table(
         )
         if mark := marks.get(version):
             row.status, row.detail, row.runs, row.short = mark.status, mark.detail, mark.runs, mark.short
-            own = runs.get(version, ())
-            row.borrowed = any(run.loans for run in own)
-            row.values = [value for run in own if (value := _value(spec, run, metric)) is not None]
-            if recipe := next((run.recipe for run in own if run.recipe), None):
+            own = runs.get(version, CandidateRuns())
+            row.borrowed = bool(own.borrowed) and not (own.exact or own.stopped_early)
+            row.values = [value for run in own.exact if (value := _value(spec, run, metric)) is not None]
+            if recipe := next(
+                (run.recipe for run in (*own.exact, *own.stopped_early, *own.borrowed) if run.recipe), None
+            ):
                 row.python, row.repairs = recipe.python, list(recipe.repairs)
         elif version in inferred:
             row.status, row.inferred = inferred[version], True

@@ -3,15 +3,14 @@
 from datetime import datetime
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, PlainSerializer
+from pydantic import BaseModel, BeforeValidator, Field, PlainSerializer
 
 from bisector.commits import is_git_end
 from bisector.locks.safe.records import SafeLockChanges
-from bisector.report import commit_words
-from bisector.report.advice import Advice
+from bisector.report.words import commits, stored
 from bisector.spec import BAD_LOCK
 from bisector.store.placement import Node
-from bisector.verdict import Change, Culprit, Finding, Outcome, Since
+from bisector.verdict import Advice, Change, Culprit, Finding, Outcome, Since, Text
 
 T = TypeVar("T")
 Role = Literal["good", "bad"]
@@ -63,6 +62,12 @@ class Bisection(BaseModel):
     fault: Literal["input", "machine"] | None
     created: datetime
     finished: datetime | None
+    # For pages, and not in the JSON.
+    texts: list[Text] = Field([], exclude=True, repr=False)
+
+    def text(self, sentence: str) -> Text:
+        """One of its sentences, with the advice in it kept apart."""
+        return next((text for text in self.texts if str(text) == sentence), None) or stored.read(sentence)
 
     @property
     def is_over(self) -> bool:
@@ -82,7 +87,7 @@ class Bisection(BaseModel):
 
     @property
     def commit_links(self) -> list[tuple[str, str]]:
-        return commit_words.links(self.culprit.commit) if self.culprit and self.culprit.commit else []
+        return commits.links(self.culprit.commit) if self.culprit and self.culprit.commit else []
 
     @property
     def boundary(self) -> tuple[str, str] | None:

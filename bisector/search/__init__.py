@@ -1,1 +1,1 @@
-"""The pure planner: observations in, next trials or a verdict out."""
+"""Where in an ordered range of versions a symptom starts. `search.py` has the one search, for every kind of range."""

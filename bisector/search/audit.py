@@ -1,65 +1,79 @@
-"""The audit: before saying "first", look for an earlier release that had the new behaviour and lost it again."""
+"""The audit: before saying "first", look for an earlier release that had the symptom and lost it again."""
 
 from collections.abc import Sequence
-from itertools import accumulate, groupby
+from itertools import groupby
 
+from bisector import tuning
 from bisector.search import borrowing, early_stop
 from bisector.search.belief import Belief
-from bisector.search.boundary import Wish
-from bisector.search.choice import BYTES_PER_SECOND
 from bisector.search.history import History
+from bisector.search.next_runs import RunRequest
 from bisector.spec import Spec
 from bisector.trial import Observation
 
-_LEAST_SECONDS = 120.0
-# A smaller download says more of the time to resolve and install than of the line.
-_TELLING_BYTES = 50 * 10**6
-
 
 def unaudited(belief: Belief, before: int) -> list[int]:
-    """Earlier releases with no run: the first and last of each minor series, then the rest.
+    """The releases before this one that have not run: the first and last of each minor version, then the rest.
 
     Last come those that a borrowed build may have kept from running.
     """
-    history = borrowing.rough(belief).history
-    lacking = [i for i in range(1, before) if len(history.full.get(belief.ids[i], ())) < belief.judge.runs_to_tell]
-    untried = [i for i in lacking if belief.ids[i] not in history.followed]
+    history = borrowing.for_steering(belief).history
+    lacking = [i for i in range(1, before) if len(history.exact.get(belief.ids[i], ())) < belief.judge.runs_to_judge]
+    untried = [i for i in lacking if belief.ids[i] not in history.stopped_early]
     edges: set[int] = set()
-    for _, series in groupby(range(belief.last + 1) if untried else (), lambda i: belief.range.candidates[i].series):
-        members = list(series)
+    for _, group in groupby(
+        range(belief.last + 1) if untried else (), lambda i: belief.range.candidates[i].minor_version
+    ):
+        members = list(group)
         edges |= {members[0], members[-1]}
-    doubtful = [i for i in borrowing.doubtful(belief) if i < before and i not in untried]
-    return sorted(untried, key=lambda i: (i not in edges, i)) + doubtful
+    broken = [i for i in borrowing.maybe_broken_by_borrowing(belief) if i < before and i not in untried]
+    return sorted(untried, key=lambda i: (i not in edges, i)) + broken
 
 
-def next_runs(belief: Belief, before: int) -> Wish | None:
+def next_runs(belief: Belief, before: int) -> RunRequest | None:
     """None once all have run, or the time is spent. It waits for its trials, since any may displace the answer."""
     history, ids = belief.history, belief.ids
     left = seconds_left(history.spec, history.observations)
     wanted = [i for i in (unaudited(belief, before) if left > 0 else ()) if ids[i] not in history.declined]
     if not wanted and not any(trial.purpose == "audit" for _, trial in history.running):
         return None
-    idle = [i for i in wanted if ids[i] not in history.busy]
-    lent = frozenset(i for i in idle if ids[i] not in history.borrowed) if borrowing.is_allowed(belief) else frozenset()
-    # A run that is still going may explain the failures of the doubtful.
-    if lent or (history.running and borrowing.is_allowed(belief)):
-        idle = [i for i in idle if i in lent]
-    # Releases that are fetched at once have to fit together. The node decides on one alone, which it may have already.
-    room, sizes = left * _bytes_per_second(history), [candidate.size for candidate in belief.range.candidates]
-    fetching = sum(sizes[i] for i in wanted if ids[i] in history.busy)
-    totals = accumulate((sizes[i] for i in idle), initial=fetching)
-    fitting = [i for i, before in zip(idle, totals, strict=False) if not before or before + sizes[i] <= room]
-    return Wish(fitting, "audit", early_stop.trusted_guide(borrowing.rough(belief)), lent, most_bytes=room)
+    idle, may_borrow = [i for i in wanted if ids[i] not in history.busy], frozenset[int]()
+    if borrowing.is_allowed(belief):
+        may_borrow = frozenset(i for i in idle if ids[i] not in history.borrowed)
+        # Those that failed with a borrowed build come last, since another run may show that they fail anyway.
+        if may_borrow or history.running:
+            idle = sorted(may_borrow, key=idle.index)
+    most_bytes = left * _bandwidth(history)
+    guide = early_stop.trusted_guide(borrowing.for_steering(belief))
+    return RunRequest(_that_fit(belief, idle, wanted, most_bytes), "audit", guide, may_borrow, most_bytes)
+
+
+def _that_fit(belief: Belief, idle: Sequence[int], wanted: Sequence[int], most_bytes: float) -> list[int]:
+    """Releases that are fetched at once have to fit together. The node decides on one alone, since it may have it."""
+    sizes = [candidate.download_bytes for candidate in belief.range.candidates]
+    fitting, total = [], sum(sizes[i] for i in wanted if belief.ids[i] in belief.history.busy)
+    for index in idle:
+        if not total or total + sizes[index] <= most_bytes:
+            fitting.append(index)
+        total += sizes[index]
+    return fitting
 
 
 def seconds_left(spec: Spec, observations: Sequence[Observation]) -> float:
-    """A download counts for its time, and for no less than it would take on a good line."""
-    spent = {True: 0.0, False: 0.0}
-    for run in observations:
-        spent[run.trial.purpose == "audit"] += run.seconds + max(run.build_seconds, run.fetched / BYTES_PER_SECOND)
-    return (max(_LEAST_SECONDS, spent[False]) if spec.audit is None else spec.audit) - spent[True]
+    """By default the audit gets as long as the search took. A download counts for no less than a fast one would."""
+
+    def seconds(run: Observation) -> float:
+        return run.seconds + max(run.build_seconds, run.fetched / tuning.BYTES_PER_SECOND)
+
+    searching = sum(seconds(run) for run in observations if run.trial.purpose != "audit")
+    allowed = max(tuning.LEAST_AUDIT_SECONDS, searching) if spec.audit is None else spec.audit
+    return allowed - sum(seconds(run) for run in observations if run.trial.purpose == "audit")
 
 
-def _bytes_per_second(history: History) -> float:
-    large = [run for run in history.observations if run.fetched > _TELLING_BYTES and run.build_seconds]
-    return min(BYTES_PER_SECOND, max((run.fetched / run.build_seconds for run in large), default=BYTES_PER_SECOND))
+def _bandwidth(history: History) -> float:
+    """In bytes a second."""
+    large = [
+        run for run in history.observations if run.fetched > tuning.BYTES_TO_MEASURE_BANDWIDTH and run.build_seconds
+    ]
+    measured = max((run.fetched / run.build_seconds for run in large), default=tuning.BYTES_PER_SECOND)
+    return min(tuning.BYTES_PER_SECOND, measured)

@@ -1,4 +1,4 @@
-"""Where the change is.
+"""Where the change is: for each candidate of a range, the probability that it is the first to behave like the new end.
 
 Model: candidates behave like the old end up to some candidate, and like the new end from there on; every candidate is
 equally likely to be that one. Histories do flip back, so once a candidate is confirmed new on its own runs, all that
@@ -11,14 +11,14 @@ from functools import cached_property
 
 import numpy as np
 
-from bisector.candidates.ranges import Range
+from bisector import tuning
+from bisector.judges.comparison import is_mostly_unusable
 from bisector.judges.evidence import Floats, log_sum
 from bisector.judges.judge import Judge
+from bisector.runs import Runs
 from bisector.search.drift import chance_of_drift
 from bisector.search.history import History
-
-_MANY_RUNS = 5
-_CLEAR_MARGIN = 3.0
+from bisector.search.ranges import Range
 
 
 @dataclass(frozen=True)
@@ -31,53 +31,62 @@ class Window:
 
 
 class Belief:
-    """Candidates are numbered from the old end, 0, to the new end, `last`."""
+    """Candidates are numbered from the old end, 0, to the new end, `last`. Only exact runs count."""
 
     def __init__(self, history: History, searched: Range, judge: Judge) -> None:
-        spec, history = history.spec, history.for_judge(judge)
-        self.history, self.range, self.judge = history, searched, judge
-        self.ids = searched.ids
-        self.last = len(self.ids) - 1
-        tried = {i: runs for i, candidate in enumerate(self.ids) if (runs := history.full.get(candidate))}
-        self.usable = {i: usable for i, runs in tried.items() if (usable := judge.usable_runs(runs))}
-        for index in [i for i, runs in self.usable.items() if len(runs) < judge.runs_to_tell and 0 < i < self.last]:
-            # It has yet to be repeated or, if that failed, is of no use.
-            del self.usable[index]
-            if len(tried[index]) < judge.runs_to_tell:
-                del tried[index]
-        self.untestable = {
-            i for i, runs in tried.items() if i not in self.usable or len(runs) >= 8 + 4 * len(self.usable[i])
-        } - {0, self.last}
-        inner = [i for i in self.usable if 0 < i < self.last and i not in self.untestable]
-
-        evidence = judge.weigh(self.usable[0], self.usable[self.last], [self.usable[i] for i in inner])
-        old, new = evidence.old, evidence.new
-        self.exact, self.confirmations, self.looks_new = evidence.exact, evidence.confirmations, evidence.looks_new
-        self._evidence, self._inner = evidence, inner
-        self.wanted = 1 - evidence.error_share * (1 - spec.confidence)
-        # Log-odds of being new, on a candidate's own runs.
+        self.history, self.range, self.judge = history.for_judge(judge), searched, judge
+        self.ids, self.last = searched.ids, len(searched.ids) - 1
+        self.usable, self.untestable = self._sort_runs()
+        self._inner = [i for i in self.usable if 0 < i < self.last and i not in self.untestable]
+        self.evidence = judge.weigh(self.usable[0], self.usable[self.last], [self.usable[i] for i in self._inner])
+        # Of each candidate that was run: its log-odds of being new, on its own runs.
         self.odds = {
             0: -math.inf,
-            **dict(zip(inner, evidence.odds.tolist(), strict=True)),
+            **dict(zip(self._inner, self.evidence.odds.tolist(), strict=True)),
             self.last: math.inf,
         }
-        # Any of the candidates could cross the bar by luck, so it rises with their number.
-        self.bar = math.log(len(self.ids) / (1 - spec.confidence))
-        self.horizon = min(i for i, odds in self.odds.items() if odds > 0 and (self.exact or self.confirmed(i)))
+        error = 1 - history.spec.confidence
+        self.needed_chance = 1 - self.evidence.error_share * error
+        # Any of the candidates could reach these odds by chance, so they rise with their number.
+        self._odds_to_confirm = math.log(len(self.ids) / error)
+        new = (i for i, odds in self.odds.items() if odds > 0)
+        self.first_known_new = min(i for i in new if self.evidence.is_unanimous or self.is_confirmed(i))
+        self.chances = self._chances()
 
-        kept = sum(i <= self.horizon for i in inner)
-        later = np.logaddexp(old[:, kept:], new[:, kept:]).sum(axis=1)
-        base = evidence.weight + new[:, :kept].sum(axis=1) + later
-        steps = np.cumsum(np.column_stack([base, (old - new)[:, :kept]]), axis=1)
-        likelihood = log_sum(steps)[np.searchsorted(inner[:kept], np.arange(1, self.last + 1))]
-        likelihood[self.horizon :] = -np.inf
-        # chances[i] is the probability that candidate i is the first new one.
-        self.chances: Floats = np.concatenate([[0.0], np.exp(likelihood - log_sum(likelihood))])
+    def _sort_runs(self) -> tuple[dict[int, Runs], set[int]]:
+        """The usable runs of each candidate that has enough, and the candidates that cannot be tested."""
+        usable: dict[int, Runs] = {}
+        untestable = set()
+        for index, candidate in enumerate(self.ids):
+            if not (runs := self.history.exact.get(candidate)):
+                continue
+            own, is_an_end = self.judge.usable_runs(runs), index in (0, self.last)
+            if is_an_end or len(own) >= self.judge.runs_to_judge:
+                usable[index] = own
+            awaits_a_repeat = own and len(runs) < self.judge.runs_to_judge
+            if (
+                not is_an_end
+                and not awaits_a_repeat
+                and (index not in usable or is_mostly_unusable(len(runs), len(own)))
+            ):
+                untestable.add(index)
+        return usable, untestable
+
+    def _chances(self) -> Floats:
+        old, new = self.evidence.old, self.evidence.new
+        kept = sum(i <= self.first_known_new for i in self._inner)
+        set_aside = np.logaddexp(old[:, kept:], new[:, kept:]).sum(axis=1)
+        # Start with all of the kept candidates new, and turn them old one by one.
+        all_new = self.evidence.weight + new[:, :kept].sum(axis=1) + set_aside
+        steps = np.cumsum(np.column_stack([all_new, (old - new)[:, :kept]]), axis=1)
+        likelihood = log_sum(steps)[np.searchsorted(self._inner[:kept], np.arange(1, self.last + 1))]
+        likelihood[self.first_known_new :] = -np.inf
+        return np.concatenate([[0.0], np.exp(likelihood - log_sum(likelihood))])
 
     @cached_property
     def drift(self) -> float:
-        """The chance that the change comes in many small steps."""
-        levels, errors = self._evidence.levels, self._evidence.errors
+        """The chance that a noisy number changes gradually along the range."""
+        levels, errors = self.evidence.levels, self.evidence.errors
         if levels is None or errors is None:
             return 0.0
         order = [0, *range(2, len(levels)), 1]
@@ -86,7 +95,7 @@ class Belief:
     @cached_property
     def _margins(self) -> dict[int, tuple[float, float]]:
         """Of a noisy number: by how many standard errors each candidate lies past the old end, and short of the new."""
-        levels, errors = self._evidence.levels, self._evidence.errors
+        levels, errors = self.evidence.levels, self.evidence.errors
         if levels is None or errors is None:
             return {}
         toward_new = np.sign(levels[1] - levels[0])
@@ -95,39 +104,56 @@ class Belief:
         return dict(zip(self._inner, zip(past.tolist(), short.tolist(), strict=True), strict=True))
 
     def is_unlike_its_end(self, index: int) -> bool:
-        """By the noise that all the runs together show."""
-        return index in self._margins and abs(self._margins[index][self.odds[index] > 0]) > _CLEAR_MARGIN + 0.5
+        """Whether its level clearly differs from that of the end which it is nearer to."""
+        return index in self._margins and abs(self._margins[index][self.odds[index] > 0]) > tuning.UNLIKE_ERRORS
 
-    def third_state(self) -> int | None:
-        """A candidate that many runs put clearly between the two ends, so that they will never tell its side."""
+    def between_both_ends(self) -> int | None:
+        """A candidate that many runs put clearly between the two ends, so that more will not make it old or new."""
         for index, margins in self._margins.items():
-            if self.runs(index) >= _MANY_RUNS and min(margins) > _CLEAR_MARGIN and not self.confirmed(index):
+            is_clear = self.runs(index) >= tuning.RUNS_FOR_A_MIDDLE_LEVEL and min(margins) > tuning.MIDDLE_LEVEL_ERRORS
+            if is_clear and not self.is_confirmed(index):
                 return index
         return None
+
+    def changed_back(self, after: int) -> list[int]:
+        """The later candidates that behave like the old end again."""
+        return [i for i, odds in self.odds.items() if i > after and odds < tuning.CHANGED_BACK_ODDS]
+
+    def may_be_new(self, up_to: int) -> list[int]:
+        return [i for i, odds in self.odds.items() if i <= up_to and odds > tuning.SUSPICIOUS_ODDS]
 
     def runs(self, index: int) -> int:
         return len(self.usable.get(index, ()))
 
-    def confirmed(self, index: int) -> bool:
+    def is_confirmed(self, index: int) -> bool:
         """Whether the candidate's own runs settle what it is, either way."""
         odds = self.odds.get(index, 0.0)
-        return abs(odds) >= self.bar and (math.isinf(odds) or self.runs(index) >= self.confirmations[odds > 0])
+        has_the_runs = math.isinf(odds) or self.runs(index) >= self.evidence.confirmations[odds > 0]
+        return abs(odds) >= self._odds_to_confirm and has_the_runs
+
+    def are_neighbours(self, low: int, high: int) -> bool:
+        """Whether nothing between them can be tested."""
+        return self.untestable.issuperset(range(low + 1, high))
 
     @property
     def testable(self) -> list[int]:
         return [i for i in range(self.last + 1) if i not in self.untestable]
 
     def likeliest(self) -> Window:
-        """The likeliest pair of neighbours, with nothing but untestable candidates between them."""
+        """The likeliest pair of neighbours."""
         testable = self.testable
         mass = np.diff(np.cumsum(self.chances)[testable])
         best = int(np.argmax(mass))
         return Window(testable[best], testable[best + 1], float(mass[best]))
 
-    def credible(self, confidence: float) -> Window:
-        """The narrowest window between candidates that were run which holds the change with this probability."""
-        run = sorted(self.odds)
+    def narrowest_likely(self) -> Window | None:
+        """For a search whose runs are spent: the fewest candidates that are sure enough to hold the change.
+
+        None if that is the whole range, or one candidate, which is not named before it is confirmed.
+        """
+        needed = max(self.needed_chance, (1 + self.history.spec.confidence) / 2)
         below = np.cumsum(self.chances)
-        windows = [Window(a, b, float(below[b] - below[a])) for a in run for b in run if a < b]
-        likely = [w for w in windows if w.chance >= confidence and self.odds[w.before] < 0 < self.odds[w.first]]
-        return min(likely, key=lambda w: (w.first - w.before, -w.chance), default=Window(0, self.last, 1.0))
+        old, new = ([i for i, odds in sorted(self.odds.items()) if sign * odds > 0] for sign in (-1, 1))
+        windows = [Window(a, b, float(below[b] - below[a])) for a in old for b in new if below[b] - below[a] >= needed]
+        best = min(windows, key=lambda window: (window.first - window.before, -window.chance), default=None)
+        return best if best and 1 < best.first - best.before < self.last else None

@@ -1,26 +1,42 @@
-"""Whether a noisy number moves in one step or in many small ones.
+"""Whether a number drifts along the range in many small steps, so that no one release is the cause.
 
+Steps that can be told apart are counted. Where noise hides them, a model is fitted.
 Model: along the range, the level takes one step, two steps, or a wide ramp. Each is fitted to the levels of the
 candidates that were run, by weighted least squares, with its place integrated out.
 """
 
 import math
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
+from bisector import tuning
 from bisector.judges.evidence import Floats, log_sum
 
 _STEP_PRIOR, _TWO_STEPS_PRIOR, _RAMP_PRIOR = 0.85, 0.1, 0.05
-_NARROWEST = 4
+# With fewer candidates a ramp cannot be told from two steps, and with more the fit is slow.
+_FEWEST, _MOST = tuning.STEPS_OF_A_DRIFT, 100
+
+
+def has_many_steps(steps: Sequence[float], total: float, middle_levels: int) -> bool:
+    """`steps` were each narrowed to a boundary. Each level that was seen between those of the ends also shows one."""
+    shares = [step / total for step in steps] if total else []
+    small_steps = sum(share > 0 for share in shares) if shares and 2 * max(shares) < 1 else 0
+    return max(small_steps, middle_levels + 1) >= tuning.STEPS_OF_A_DRIFT
+
+
+def is_gradual(chance: float, runs: int) -> bool:
+    """`chance` is that of `chance_of_drift`, from so many runs."""
+    return chance > tuning.SURE_OF_A_DRIFT and runs >= tuning.RUNS_FOR_A_DRIFT
 
 
 @lru_cache(maxsize=64)
 def _ramps(last: int) -> tuple[Floats, Floats]:
-    """Where each starts, and its width."""
+    """The start and the width of each ramp that is tried: from eighth to eighth, over a third of the range or more."""
     edges = np.unique(np.linspace(0, last, 9).round())
-    starts, ends = np.array([(a, b) for a in edges for b in edges if b - a >= max(_NARROWEST, last / 3)]).T
+    starts, ends = np.array([(a, b) for a in edges for b in edges if b - a >= max(_FEWEST, last / 3)]).T
     return starts[:, None], (ends - starts)[:, None]
 
 
@@ -33,14 +49,14 @@ def _misfit(shapes: Floats, levels: Floats, weights: Floats) -> Floats:
 
 
 def chance_of_drift(places: NDArray[np.int64], levels: Floats, errors: Floats) -> float:
-    """`places` are in order, from the old end to the new one."""
-    if places[-1] < _NARROWEST or len(places) < 4 or len(places) > 100:
+    """The probability of the ramp, from each candidate's index, level and standard error, oldest first."""
+    if places[-1] < _FEWEST or not _FEWEST <= len(places) <= _MOST:
         return 0.0
     weights, last = errors**-2.0, int(places[-1])
     starts, widths = _ramps(last)
     ramps = _misfit(np.clip((places - starts) / widths, 0, 1), levels, weights)
     freedom = len(places) - 2
-    # A history that flips back fits none of them.
+    # A history that flips back fits no ramp: its misfit is over four standard deviations too large.
     if ramps.min() > freedom + 4 * math.sqrt(2 * freedom):
         return 0.0
     after = np.triu(np.ones((len(places) - 1, len(places))), 1)

@@ -1,28 +1,40 @@
-"""Observations, sorted by candidate, and the trials that would add to them."""
+"""The runs of each candidate of a range, made comparable, and the trials that would add to them."""
 
 import copy
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from bisector.candidates.ranges import Range
-from bisector.judges.comparison import End, More
+from bisector.judges.comparison import End, MoreRuns
 from bisector.judges.judge import Judge
-from bisector.judges.yardstick import Yardstick
+from bisector.judges.normaliser import Normaliser
+from bisector.runs import runs_by_candidate
+from bisector.search.ranges import Range
 from bisector.spec import Spec
 from bisector.trial import Behaviour, Guide, Observation, Purpose, Trial
 
 
-def _number(trial: Trial) -> int:
+@dataclass(frozen=True)
+class Room:
+    """How many trials may start now."""
+
+    # Free slots, which may go to a wider search.
+    slots: int
+    # With idle cores too. Those get only runs that are needed whatever the others give.
+    with_idle_cores: int
+    # False once the runs are spent and none is pending. What is known then has to do.
+    may_run: bool = True
+    # The candidates whose environment is on a node.
+    built: Collection[str] = ()
+
+
+def _run_number(trial: Trial) -> int:
+    """One of the two is always 0."""
     return trial.seed + trial.repetition
 
 
 class History:
-    """What is known of the candidates of one range. Runs of anything else are left out.
-
-    `full` holds one run of each seed or, where `varies_seed` is false, the repetitions of seed 0. Its runs were made
-    comparable by `yardstick`. A range inside another is given that one's as `outer`.
-    """
+    """Every candidate goes through the same runs in the same order: seeds 0, 1, 2, or else repetitions of seed 0."""
 
     def __init__(
         self,
@@ -30,94 +42,77 @@ class History:
         searched: Range,
         observations: Iterable[Observation],
         running: Sequence[Trial] = (),
-        outer: Yardstick | None = None,
+        outer: Normaliser | None = None,
     ) -> None:
+        """`outer` is the normaliser of the range that this one lies within. Runs of other candidates are ignored."""
         self.spec, self.range = spec, searched
         self._trials = {candidate.id: candidate.trial for candidate in searched.candidates}
-        self._ids = {trial.place: candidate for candidate, trial in self._trials.items()}
-        self.running = [(self._ids[trial.place], trial) for trial in running if trial.place in self._ids]
-        found: list[tuple[str, Observation]] = []
+        ids = {trial.place: candidate for candidate, trial in self._trials.items()}
+        self.running = [(ids[trial.place], trial) for trial in running if trial.place in ids]
         # Sorted, so that the order in which results arrived cannot change the verdict.
-        for run in sorted(observations, key=lambda run: (run.trial.seed, run.trial.repetition)):
-            # A release's own run also counts for a candidate that asks for the very recipe that it ran in.
-            candidate = self._ids.get(run.trial.place) or self._ids.get((run.recipe, run.trial.overlay))
-            if candidate is not None and not run.trial.trace:
-                found.append((candidate, run))
-        self.yardstick = Yardstick(spec.metric, self._from_good_to_bad(found), outer)
-        self._runs = [(candidate, self.as_judged(run)) for candidate, run in found]
-        self.observations = [run for _, run in self._runs]
-        self._sort(spec.varies_seed)
+        ordered = sorted(observations, key=lambda run: (run.trial.seed, run.trial.repetition))
+        found = runs_by_candidate(ordered, self._trials)
+        good_to_bad = searched.ids[::-1] if searched.finds_fix else searched.ids
+        self.normaliser = Normaliser(spec.metric, [found[c].exact if c in found else () for c in good_to_bad], outer)
+        self._exact = {candidate: list(map(self.normalised, runs.exact)) for candidate, runs in found.items()}
+        self._borrowed = {candidate: list(map(self.normalised, runs.borrowed)) for candidate, runs in found.items()}
+        self.declined = {candidate for candidate, runs in found.items() if runs.declined}
+        # For each candidate that was stopped early, the end whose curve it started like.
+        self.stopped_early: dict[str, Behaviour] = {
+            candidate: run.followed for candidate, runs in found.items() for run in runs.stopped_early if run.followed
+        }
+        self.observations = [
+            run for runs in found.values() for run in (*runs.exact, *runs.stopped_early, *runs.borrowed, *runs.declined)
+        ]
+        self._select(spec.varies_seed)
 
-    def _from_good_to_bad(self, found: Sequence[tuple[str, Observation]]) -> list[list[Observation]]:
-        groups: defaultdict[str, list[Observation]] = defaultdict(list)
-        for candidate, run in found:
-            if not self._is_borrowed(run):
-                groups[candidate].append(run)
-        ids = self.range.ids[::-1] if self.range.finds_fix else self.range.ids
-        return [groups[candidate] for candidate in ids if candidate in groups or candidate == self.range.bad]
-
-    def _is_borrowed(self, run: Observation) -> bool:
-        return bool(run.loans) and run.trial.place in self._ids
+    def _select(self, varies_seed: bool) -> None:
+        self.varies_seed = varies_seed
+        self.exact: defaultdict[str, list[Observation]] = defaultdict(list)
+        self.borrowed: dict[str, list[Observation]] = {}
+        for candidate, runs in self._exact.items():
+            self.exact[candidate] = [run for run in runs if self._counts(run.trial)]
+            if borrowed := [run for run in self._borrowed[candidate] if run.followed or self._counts(run.trial)]:
+                self.borrowed[candidate] = borrowed
 
     def _counts(self, trial: Trial) -> bool:
         return not (trial.repetition if self.varies_seed else trial.seed)
 
-    def _sort(self, varies_seed: bool) -> None:
-        self.varies_seed = varies_seed
-        self.full: defaultdict[str, list[Observation]] = defaultdict(list)
-        self._repeats: defaultdict[str, list[Observation]] = defaultdict(list)
-        self.followed: dict[str, Behaviour] = {}
-        self.borrowed: dict[str, list[Observation]] = {}
-        self.declined: set[str] = set()
-        for candidate, run in self._runs:
-            counts = run.followed or self._counts(run.trial)
-            if run.status == "declined":
-                self.declined.add(candidate)
-            elif self._is_borrowed(run):
-                if counts:
-                    self.borrowed.setdefault(candidate, []).append(run)
-            elif run.followed:
-                self.followed[candidate] = run.followed
-            elif counts:
-                self.full[candidate].append(run)
-            elif not run.trial.seed:
-                self._repeats[candidate].append(run)
-
-    def as_judged(self, run: Observation) -> Observation:
+    def normalised(self, run: Observation) -> Observation:
         crashed_at_exit = run.failure and run.status == "passed" and self.spec.judge == "crash"
-        return self.yardstick.comparable(replace(run, status="failed") if crashed_at_exit else run)
+        return self.normaliser.normalised(replace(run, status="failed") if crashed_at_exit else run)
 
     def for_judge(self, judge: Judge | None) -> "History":
-        """With the runs that a judge goes by in `full`; or with those that the question does."""
+        """With repetitions in place of seeds, if the judge goes by those. With no judge, as the question has it."""
         varies_seed = self.spec.varies_seed and not (judge and judge.at_one_seed)
         if varies_seed == self.varies_seed:
             return self
         other = copy.copy(self)
-        other._sort(varies_seed)
+        other._select(varies_seed)
         return other
-
-    def nth_run(self, number: int) -> tuple[int, int]:
-        """(seed, repetition). Every candidate goes through the same seeds in the same order, which pairs them."""
-        return (number, 0) if self.varies_seed else (0, number)
 
     @property
     def only_borrowed(self) -> dict[str, list[Observation]]:
         """The runs of the candidates that have none in their own environment, oldest candidate first."""
-        lacking = (one for one in self.range.ids if not self.full.get(one) and one not in self.followed)
+        lacking = (one for one in self.range.ids if not self.exact.get(one) and one not in self.stopped_early)
         return {one: self.borrowed[one] for one in lacking if one in self.borrowed}
 
-    def with_borrowed(self) -> "History":
-        """As if the borrowed runs were the candidates' own, except at a seed that did run in the own environment."""
+    def trusting_borrowed(self) -> "History":
+        """For steering only: as if borrowed runs were exact, except at a seed that did run in the own environment."""
         merged = copy.copy(self)
-        merged.full = defaultdict(list, {candidate: list(runs) for candidate, runs in self.full.items()})
-        merged.followed, merged.borrowed = dict(self.followed), {}
+        merged.exact = defaultdict(list, {candidate: list(runs) for candidate, runs in self.exact.items()})
+        merged.stopped_early, merged.borrowed = dict(self.stopped_early), {}
         for candidate, runs in self.borrowed.items():
             for run in runs:
                 if run.followed:
-                    merged.followed.setdefault(candidate, run.followed)
-                elif all(_number(run.trial) != _number(other.trial) for other in merged.full[candidate]):
-                    merged.full[candidate].append(run)
+                    merged.stopped_early.setdefault(candidate, run.followed)
+                elif all(_run_number(run.trial) != _run_number(other.trial) for other in merged.exact[candidate]):
+                    merged.exact[candidate].append(run)
         return merged
+
+    def end(self, candidate: str) -> End:
+        repeats = [run for run in self._exact.get(candidate, ()) if not self._counts(run.trial) and not run.trial.seed]
+        return End(candidate, self.exact.get(candidate, []), repeats, self.normaliser.noise_is_known)
 
     @property
     def runs_left(self) -> int:
@@ -125,8 +120,8 @@ class History:
 
     @property
     def side_by_side(self) -> int:
-        """How many trials at once the node has room for, by its runs of this repro so far."""
-        rooms = [run.side_by_side for runs in self.full.values() for run in runs if not run.reused and run.sandbox]
+        """How many runs of this repro the node has cores and memory for, by those so far."""
+        rooms = [run.side_by_side for runs in self.exact.values() for run in runs if not run.reused and run.sandbox]
         return min(rooms) if len(rooms) > 1 else 1
 
     @property
@@ -134,39 +129,39 @@ class History:
         """A candidate for each trial that is running."""
         return [candidate for candidate, trial in self.running if self._counts(trial)]
 
-    def end(self, candidate: str) -> End:
-        runs, repeats = self.full.get(candidate, []), self._repeats.get(candidate, [])
-        return End(candidate, self.range.name(candidate), runs, repeats, self.yardstick.is_measured)
-
     def started(self, candidate: str) -> int:
-        return len(self.full.get(candidate, ())) + self.busy.count(candidate)
+        return len(self.exact.get(candidate, ())) + self.busy.count(candidate)
+
+    def nth_run(self, trial: Trial, number: int) -> Trial:
+        return (
+            replace(trial, seed=number, repetition=0) if self.varies_seed else replace(trial, seed=0, repetition=number)
+        )
 
     def trial(self, candidate: str, number: int, purpose: Purpose, guide: Guide | None = None) -> Trial:
-        trial, (seed, repetition) = self._trials[candidate], self.nth_run(number)
+        trial = self.nth_run(self._trials[candidate], number)
         # A range that is searched to explain a verdict keeps that purpose, and with it its own budget.
-        purpose = purpose if trial.purpose == "search" else trial.purpose
-        return replace(trial, seed=seed, repetition=repetition, purpose=purpose, guide=guide)
+        return replace(trial, purpose=purpose if trial.purpose == "search" else trial.purpose, guide=guide)
 
-    def trials(
+    def next_trials(
         self, candidates: Iterable[str], purpose: Purpose, guide: Guide | None = None, may_borrow: Collection[str] = ()
     ) -> list[Trial]:
         """The next trial of each candidate; one that is named twice gets two."""
         planned: list[tuple[str, Trial]] = []
         for candidate in candidates:
-            lent = self.borrowed.get(candidate, ()) if candidate in may_borrow else ()
-            earlier = [run.trial for run in (*self.full.get(candidate, ()), *lent) if not run.followed]
+            borrowed = self.borrowed.get(candidate, ()) if candidate in may_borrow else ()
+            earlier = [run.trial for run in (*self.exact.get(candidate, ()), *borrowed) if not run.followed]
             earlier += [trial for other, trial in (*self.running, *planned) if other == candidate]
-            taken = set(map(_number, filter(self._counts, earlier)))
+            taken = set(map(_run_number, filter(self._counts, earlier)))
             trial = self.trial(candidate, min(set(range(len(taken) + 1)) - taken), purpose, guide)
             planned.append((candidate, replace(trial, may_borrow=candidate in may_borrow)))
         return [trial for _, trial in planned]
 
-    def trials_for(self, need: More, count: int, purpose: Purpose) -> list[Trial]:
+    def trials_for(self, need: MoreRuns, count: int, purpose: Purpose) -> list[Trial]:
         """Up to `count` of those that a comparison asks for, and that are not running."""
-        if not need.exactly:
-            return self.trials(self.spread(need.candidates, count), purpose)
-        first, running = self.trial(need.candidates[0], 0, purpose), [trial for _, trial in self.running]
-        wanted = (replace(first, seed=seed, repetition=repetition) for seed, repetition in need.exactly)
+        if not need.only:
+            return self.next_trials(self.spread(need.ends, count), purpose)
+        first, running = self.trial(need.ends[0], 0, purpose), [trial for _, trial in self.running]
+        wanted = (replace(first, seed=seed, repetition=repetition) for seed, repetition in need.only)
         return [trial for trial in wanted if trial not in running][:count]
 
     def spread(self, candidates: Sequence[str], count: int) -> list[str]:

@@ -1,4 +1,4 @@
-"""Moving a bisection on: read what is known, have the stages decide, and store their step.
+"""Moving a bisection on: read what is known, have the engine decide, and store its step.
 
 Deciding takes the longest, so it happens with no lock held. The step is stored only if no trial has changed meanwhile.
 """
@@ -10,11 +10,12 @@ from dataclasses import dataclass, replace
 from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, func, select, update
 
-from bisector import codec, stages
+from bisector import codec, engine
+from bisector.context import Context
+from bisector.engine import Step
 from bisector.errors import NotFoundError
 from bisector.releases import Release
 from bisector.spec import Spec
-from bisector.stages import Known, Step
 from bisector.store import nodes, results
 from bisector.store.database import Database, announce, now
 from bisector.store.placement import Needs, Node
@@ -62,7 +63,7 @@ def explanation_of(row: BisectionRow) -> Explanation | None:
 class _Reading:
     """`mark` changes whenever a trial is added, finished or cancelled."""
 
-    known: Known
+    context: Context
     able: Sequence[Node]
     mark: tuple[int | None, list[int | None]]
 
@@ -81,7 +82,7 @@ def _read(session: Session, row: BisectionRow) -> _Reading:
     entries = results.entries(session, row.id)
     able = [] if row.local_slots else [node for node in nodes.alive(session) if node.can_run(needs_of(row))]
     prefix = f"{row.package}=="
-    known = Known(
+    context = Context(
         spec_of(row),
         releases_of(row),
         observations=[entry.observation for entry in entries if entry.observation],
@@ -91,7 +92,7 @@ def _read(session: Session, row: BisectionRow) -> _Reading:
         slots=row.local_slots or _fair_share(session, able),
         built={label.removeprefix(prefix) for node in able for label in node.environments if label.startswith(prefix)},
     )
-    return _Reading(known, able, mark)
+    return _Reading(context, able, mark)
 
 
 def advance(db: Database, bisection_id: str) -> None:
@@ -103,12 +104,12 @@ def advance(db: Database, bisection_id: str) -> None:
                 return
             reading = _read(session, row)
         try:
-            step = stages.next_step(reading.known)
+            step = engine.next_step(reading.context)
         except Exception as error:
             log.exception("planning failed unexpectedly", extra={"bisection": bisection_id})
             reason = f"Bisector itself failed: {error!r}. The finished trials are kept."
-            step = stages.ended_early(reading.known.verdict, explanation_of(row), reason)
-        costs = _costs(reading.known)
+            step = engine.ended_early(reading.context.verdict, explanation_of(row), reason)
+        costs = _costs(reading.context)
         try:
             with db.transaction() as session:
                 row = lock(session, bisection_id)
@@ -125,8 +126,8 @@ def advance_locked(session: Session, row: BisectionRow) -> None:
     """For a bisection that is being started or resumed, whose lock the caller holds."""
     session.flush()
     reading = _read(session, row)
-    row.runs, row.reused, row.run_seconds, row.environments = _costs(reading.known)
-    _store(session, row, stages.next_step(reading.known), reading.able)
+    row.runs, row.reused, row.run_seconds, row.environments = _costs(reading.context)
+    _store(session, row, engine.next_step(reading.context), reading.able)
 
 
 def stalled(session: Session) -> Sequence[str]:
@@ -136,19 +137,24 @@ def stalled(session: Session) -> Sequence[str]:
     return session.exec(select(BisectionRow.id).where(*served, col(BisectionRow.id).not_in(busy))).all()
 
 
-def _costs(known: Known) -> tuple[int, int, float, int]:
+def _costs(context: Context) -> tuple[int, int, float, int]:
     """(runs, reused runs, seconds, environments)."""
-    own = [run for run in known.observations if run.spent_a_run]
+    own = [run for run in context.observations if run.spent_a_run]
     # Commits take turns in one environment.
-    ran = [run.recipe for run in known.observations if run.recipe and run.status != "unbuildable"]
+    ran = [run.recipe for run in context.observations if run.recipe and run.status != "unbuildable"]
     recipes = {replace(recipe, sources=()) for recipe in ran}
-    return len(own), sum(run.reused for run in known.observations), round(sum(r.seconds for r in own), 2), len(recipes)
+    return (
+        len(own),
+        sum(run.reused for run in context.observations),
+        round(sum(r.seconds for r in own), 2),
+        len(recipes),
+    )
 
 
 def _store(session: Session, row: BisectionRow, step: Step, able: Sequence[Node] = ()) -> None:
-    if step.spec and step.ends:
-        row.spec, row.releases = codec.encode(step.spec), codec.encode(step.ends.releases)
-        add_notices(row, step.ends.notes)
+    if resolved := step.resolved:
+        row.spec, row.releases = codec.encode(resolved.spec), codec.encode(resolved.ends.releases)
+        add_notices(row, resolved.ends.notes)
     if step.progress:
         row.survey = codec.encode(step.progress)
     if step.verdict:
@@ -181,12 +187,12 @@ def finish(session: Session, row: BisectionRow, state: BisectionState = Bisectio
 
 def cancel(session: Session, row: BisectionRow) -> None:
     if explanation := explanation_of(row):
-        row.explanation = codec.encode(stages.cut_short(explanation, "it was cancelled."))
+        row.explanation = codec.encode(engine.cancelled(explanation))
     finish(session, row, BisectionState.CANCELLED)
 
 
 def fail(session: Session, row: BisectionRow, message: str) -> None:
-    _store(session, row, stages.ended_early(verdict_of(row), explanation_of(row), message))
+    _store(session, row, engine.ended_early(verdict_of(row), explanation_of(row), message))
 
 
 def refuse(session: Session, row: BisectionRow, message: str) -> None:

@@ -16,6 +16,7 @@ from sqlmodel import Session, col, select, update
 from bisector import codec
 from bisector.errors import NotFoundError
 from bisector.job import Job, Lease, Result
+from bisector.runs import runs_by_candidate
 from bisector.store import advance, results, reuse
 from bisector.store.database import Database, announce, now
 from bisector.store.placement import Needs, Node
@@ -131,8 +132,8 @@ def _earlier_recipe(session: Session, trial: TrialRow) -> Recipe | None:
     same = TrialRow.bisection_id == trial.bisection_id, TrialRow.release == trial.release
     summaries = session.exec(query.where(*same, TrialRow.state == TrialState.DONE).limit(_MOST_SCANNED))
     runs = (codec.decode(Observation, summary) for summary in summaries)
-    run = next((run for run in runs if not run.loans and run.status != "declined"), None)
-    return run.recipe if run and not run.trial.recipe else None
+    own = runs_by_candidate(runs)[trial.release]
+    return next((run.recipe for run in (*own.exact, *own.stopped_early)), None)
 
 
 def _held(lease: Lease) -> tuple[Any, ...]:

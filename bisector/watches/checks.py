@@ -13,6 +13,7 @@ from sqlmodel import Session
 from bisector import codec, releases
 from bisector.releases import Release
 from bisector.repro.intake import Question
+from bisector.runs import runs_by_candidate
 from bisector.settings import Settings
 from bisector.spec import Spec
 from bisector.store import bisections, repros, results
@@ -119,9 +120,9 @@ class _Steps:
         return bisections.start(self.session, question, owner=self.watch.owner).id
 
     def _read(self, ask: Ask, row: BisectionRow, verdict: Verdict) -> Answer:
-        runs = [run for entry in results.entries(self.session, row.id) if (run := entry.observation) and not run.loans]
+        runs = runs_by_candidate(filter(None, (entry.observation for entry in results.entries(self.session, row.id))))
         for other in saved.checks(self.session, self.watch.id) if ask.kind == "compare" else ():
-            if means := _means([run for run in runs if run.trial.release == other.release and run.status == "passed"]):
+            if means := _means([run for run in runs[other.release].exact if run.status == "passed"]):
                 other.metrics = codec.encode(means)
         return replace(policy.answer_of(ask, verdict, runs), bisection=row.id)
 

@@ -1,13 +1,13 @@
 """What a release means for a watch. It is pure: it asks for comparisons and bisections, and is replayed as they end."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from packaging.version import Version
 
 from bisector.releases import Release
-from bisector.trial import Observation
+from bisector.runs import CandidateRuns
 from bisector.verdict import Verdict
 
 GOOD = ("good", "fixed")
@@ -72,9 +72,9 @@ def out_by(history: Sequence[Release], release: Release) -> list[Release]:
     return [r for r in history if not (r.uploaded and release.uploaded) or r.uploaded <= release.uploaded]
 
 
-def answer_of(ask: Ask, verdict: Verdict, runs: Sequence[Observation]) -> Answer:
-    ran = any(run.trial.release == ask.bad and run.status in ("passed", "failed") for run in runs)
-    works = any(run.trial.release == ask.good and run.status == "passed" for run in runs)
+def answer_of(ask: Ask, verdict: Verdict, runs: Mapping[str, CandidateRuns]) -> Answer:
+    ran = any(run.status in ("passed", "failed") for run in runs[ask.bad].exact)
+    works = any(run.status == "passed" for run in runs[ask.good].exact)
     if verdict.fault or (ask.kind == "compare" and not (ran and works)):
         return Answer("cannot_run", verdict.message)
     symptom = verdict.findings[0].symptom if verdict.findings else None

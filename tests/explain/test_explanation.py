@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bisector.explain.minimiser import minimise, sift
+from bisector.explain.minimiser import minimise, smallest_group
 from workers.environments import overlays
 
 ASK = {"good": "1.0", "bad": "2.0", "explain": True}
@@ -152,7 +152,7 @@ def test_environments_are_not_crossed_against_a_declared_requirement(machine, in
 
 
 def test_a_mixture_that_hangs_is_cut_short_and_is_no_evidence(machine, index, monkeypatch):
-    monkeypatch.setattr("bisector.explain.oracle._PATIENCE_SECONDS", 1)
+    monkeypatch.setattr("bisector.tuning.MIXTURE_SECONDS", 1)
     publish(index, "hanging", "1.0")
     publish(index, "hanging", "2.0", rate="2", note="new")
     repro = (
@@ -176,8 +176,8 @@ def test_narrowing_finds_exactly_the_changes_that_are_needed(needed):
 
 
 @given(st.integers(0, 39), st.sets(st.integers(0, 39)))
-def test_sifting_never_blames_a_change_that_does_not_flip(culprit, broken):
-    found = sift(range(40), lambda chosen: None if broken & set(chosen) else culprit in chosen, patience=1000)
+def test_halving_never_blames_a_change_that_does_not_flip(culprit, broken):
+    found = smallest_group(range(40), lambda chosen: None if broken & set(chosen) else culprit in chosen, patience=1000)
     assert found == ([] if culprit in broken else [culprit])
 
 
@@ -192,7 +192,7 @@ def test_all_hunks_together_turn_one_file_into_the_other(old, new):
 
 
 def test_short_trials_find_the_hunk_of_a_long_training(machine, index, monkeypatch):
-    monkeypatch.setattr("bisector.search.early_stop._WORTH_SECONDS", 0)
+    monkeypatch.setattr("bisector.tuning.SECONDS_WORTH_SAVING", 0)
     for version, values in {"1.0": {}, "1.1": {}, "1.2": {"rate": "2", "note": "new"}, "2.0": {"rate": "2"}}.items():
         publish(index, "longrun", version, **values)
     repro = """import random, time, longrun

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 
 from benchmarks.simulation import BUG
 from bisector.judges import ends
-from bisector.judges.comparison import End, More
+from bisector.judges.comparison import End, MoreRuns
 from bisector.judges.judge import Judge
+from bisector.report.words.symptoms import describe
 from bisector.spec import Spec
 from bisector.trial import Observation, Series, Trial
 from tests.rig.histories import observe
@@ -39,14 +40,14 @@ def judged(kind):
 
     good, bad = runs(False), runs(True)
     repeat = replace(good[0], trial=Trial("1", repetition=1))
-    sides = End("1", "1", good, [repeat], is_measured=True), End("2", "2", bad)
+    sides = End("1", good, [repeat], noise_is_known=True), End("2", bad)
     return ends.compare(Spec(package="lib", bad="2", **options), *sides), good, bad
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_judge_words_the_symptom_and_tells_the_sides_apart(kind):
     judge, good, bad = judged(kind)
-    assert (judge.effect(good, bad), judge.describe(bad)) == KINDS[kind][2:]
+    assert (judge.effect(good, bad), describe(judge, bad)) == KINDS[kind][2:]
     like_good, like_bad = judge.weigh(good, bad, [good[:2], bad[:2]]).odds
     assert like_good < 0 < like_bad
 
@@ -63,11 +64,13 @@ def test_a_turned_judge_mirrors_the_answer(kind):
 def noisy(seed, shift, count, scale=1.0):
     draws = random.Random(seed)
     values = [scale * (100 + 5 * (shift + draws.gauss())) for _ in range(count)]
-    return End("", "", [Observation(Trial("1", n), "passed", series={"loss": Series(v)}) for n, v in enumerate(values)])
+    return End("", [Observation(Trial("1", n), "passed", series={"loss": Series(v)}) for n, v in enumerate(values)])
 
 
 def kind_of(comparison):
-    return "differ" if isinstance(comparison, Judge) else "more" if isinstance(comparison, More) else comparison.outcome
+    return (
+        "differ" if isinstance(comparison, Judge) else "more" if isinstance(comparison, MoreRuns) else type(comparison)
+    )
 
 
 SPEC = Spec(package="lib", bad="2")
@@ -90,7 +93,7 @@ def test_neither_scale_nor_order_changes_a_level(sample, scale, draws):
     seed, shift, count = sample
     plain = [noisy(seed + 1000 * n, shift * (n > 0), count) for n in range(3)]
     scaled = [noisy(seed + 1000 * n, shift * (n > 0), count, scale) for n in range(3)]
-    shuffled = [End("", "", draws.sample(end.runs, count)) for end in scaled]
+    shuffled = [End("", draws.sample(end.runs, count)) for end in scaled]
     one, other = ends.compare(SPEC, *plain[:2]), ends.compare(SPEC, *shuffled[:2])
     assert kind_of(one) == kind_of(other)
     if isinstance(one, Judge):

@@ -164,7 +164,7 @@ def test_a_release_borrows_only_what_it_accepts(machine, shop):
 
 
 def test_the_audit_starts_no_download_that_it_cannot_afford(machine, shop, monkeypatch):
-    monkeypatch.setattr("bisector.search.audit.BYTES_PER_SECOND", 100)
+    monkeypatch.setattr("bisector.tuning.BYTES_PER_SECOND", 100)
     found = machine.bisect("import heavy\nassert heavy.N < 5", package="heavy", good="0.0", bad="5.0", audit=100)
     assert found.bisection.first == "5.0" and "1" not in builds(shop)
     assert any("no time for the downloads of heavy 1.0" in note for note in found.bisection.notes)

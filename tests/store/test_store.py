@@ -8,7 +8,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlmodel import SQLModel, select, text, update
 
-from bisector import stages
+from bisector import engine
 from bisector.errors import MachineError
 from bisector.job import Result
 from bisector.releases import Release
@@ -125,7 +125,7 @@ def test_a_failure_of_the_planner_keeps_the_trial(db, monkeypatch):
     bisection = start(db)
     leases.record(db, leases.claim(db, NODE).lease, SETUP, NODE)
     job = leases.claim(db, NODE)
-    monkeypatch.setattr(stages, "next_step", lambda known: 1 / 0)
+    monkeypatch.setattr(engine, "next_step", lambda known: 1 / 0)
     assert leases.record(db, job.lease, Result(Observation(job.request, "passed"), log=b"paid for"), NODE)
     ended = summary(db, bisection)
     assert (ended.outcome, ended.fault, ended.runs) == ("error", "machine", 1) and "ZeroDivisionError" in ended.message
@@ -134,14 +134,14 @@ def test_a_failure_of_the_planner_keeps_the_trial(db, monkeypatch):
 
 
 def test_planning_holds_no_lock_and_a_stale_step_is_not_stored(db, monkeypatch):
-    bisection, real = start(db), stages.next_step
+    bisection, real = start(db), engine.next_step
 
     def overtaken(known):
-        monkeypatch.setattr(stages, "next_step", real)
+        monkeypatch.setattr(engine, "next_step", real)
         advance.advance(db, bisection)
         return real(known)
 
-    monkeypatch.setattr(stages, "next_step", overtaken)
+    monkeypatch.setattr(engine, "next_step", overtaken)
     leases.record(db, leases.claim(db, NODE).lease, SETUP, NODE)
     assert [job.request.release for job in iter(lambda: leases.claim(db, NODE), None)] == ["1"]
 

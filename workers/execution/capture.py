@@ -188,7 +188,7 @@ class Capture:
             except ValueError:
                 continue
 
-    def _event(self, fields: list[str]) -> None:
+    def _event(self, fields: list[str]) -> None:  # noqa: C901 - a flat table, one case for each event
         match fields:
             case ["metric", "logged" | "backward" as source, name, value, step]:
                 self._metric(

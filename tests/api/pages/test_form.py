@@ -4,7 +4,7 @@ import re
 
 from playwright.sync_api import expect
 
-from bisector.report.advice import OPTIONS
+from bisector.report.words.stored import OPTIONS
 from tests.rig.form import fill, start
 
 

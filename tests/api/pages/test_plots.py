@@ -9,7 +9,7 @@ from bisector.judges.measures import FinalLevel, shape_measures
 from bisector.metrics.curves import Curve
 from bisector.report.evidence import evidence
 from bisector.trial import Observation, Trial
-from bisector.verdict import Finding
+from bisector.verdict import Finding, Symptom
 
 STEPS = range(41)
 
@@ -29,7 +29,7 @@ MEASURES = {type(measure).__name__: measure for measure in (LEVEL, *shape_measur
 
 
 def shown(symptom, good=GOOD, bad=BAD):
-    return evidence(Finding(symptom, "worse", "found", "1", "2", ("2",), ""), ("1", "2"), {"1": good, "2": bad})
+    return evidence(Finding("", "worse", "found", "1", "2", ("2",), "", about=symptom), ("1", "2"), (good, bad))
 
 
 @pytest.mark.parametrize("name", MEASURES)
@@ -42,7 +42,7 @@ def test_each_measure_is_marked_where_it_is_taken(name):
         "Roughness": (37.5, 75),
         "Area": (0, 75),
     }
-    drawn = plot(shown(MEASURES[name].title))
+    drawn = plot(shown(MEASURES[name].symptom))
     across = [float(x) for x in re.findall(r"[ML]([\d.]+)", drawn.lines[-1].path)]
     assert drawn.lines[-1].kind != "curve" and drawn.caption and (min(across), max(across)) == spans[name]
 
@@ -50,7 +50,7 @@ def test_each_measure_is_marked_where_it_is_taken(name):
 def test_the_one_seed_that_explodes_is_named_and_drawn():
     good, bad = ([run(release, [3, 2, 1 + seed / 100], seed) for seed in range(20)] for release in "12")
     bad[13] = run("2", [3, 50, 1e6], 13)
-    found = shown("loss: divergence", good, bad)
+    found = shown(Symptom("divergence", "loss"), good, bad)
     assert [row.name for row in found.seeds if any(cell.is_bad for cell in row.cells)] == ["13"]
     drawn = plot(found)
     assert drawn.y_ticks[-1][1] == "1e+06" and "At most 8 runs" in drawn.caption and "Log scale" in drawn.caption

@@ -6,8 +6,9 @@ import re
 import pytest
 
 from api.pages import wording
-from bisector.report.advice import OPTIONS, Advice, advice_in
+from bisector.report.words.stored import OPTIONS, read
 from bisector.repro.titles import name_for
+from bisector.verdict import Advice
 from tests.rig.fleet import ROOT
 
 
@@ -37,7 +38,7 @@ from tests.rig.fleet import ROOT
     ],
 )
 def test_our_flags_become_fields_and_those_of_a_repro_stay(message, advice, on_the_page):
-    assert (advice_in(message), wording.plain(message)) == (advice, on_the_page)
+    assert (list(read(message).advice), wording.plain(message)) == (advice, on_the_page)
 
 
 def test_a_link_keeps_text_as_text_and_offers_no_scope_that_is_lacking():
@@ -54,9 +55,9 @@ def test_every_flag_that_a_message_names_is_a_field_of_the_form():
         docstrings = [node.value for node in nodes if isinstance(node, ast.Expr)]
         texts = [node.value for node in nodes if isinstance(node, ast.Constant) and node not in docstrings]
         # After a word, unlike the flags of pip and uv that the code reads and writes.
-        flags = [flag for text in texts for flag in re.findall(r"(?:^| )[A-Za-z]+[;:,.]? --([a-z-]+)", str(text))]
+        flags = [flag for text in texts for flag in re.findall(r"(?:^| )[A-Za-z]+[;:,.]? \{?--([a-z-]+)", str(text))]
         named |= set(flags)
-    assert "max-runs" in named and [flag for flag in named if not advice_in(f"Try --{flag}.")] == []
+    assert "max-runs" in named and [flag for flag in named if not read(f"Try --{flag}.").advice] == []
 
 
 @pytest.mark.parametrize(

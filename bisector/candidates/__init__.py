@@ -1,1 +1,0 @@
-"""Ordered ranges for the search."""

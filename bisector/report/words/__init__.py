@@ -1,0 +1,1 @@
+"""The records of the stages, put into sentences. Nothing here reads the database, or decides what is true."""

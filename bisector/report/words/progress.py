@@ -1,0 +1,80 @@
+"""The search as it stands, for people to look at: a mark for each release that has run, and each one's chance."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from bisector.context import Context
+from bisector.report.words.symptoms import describe, why_untestable
+from bisector.runs import Runs
+from bisector.search import borrowing
+from bisector.search.belief import Belief
+from bisector.search.conclusion import Conclusion
+from bisector.search.ends import ComparedEnds
+from bisector.search.history import History
+from bisector.search.search import Search
+from bisector.spec import Spec
+from bisector.verdict import Mark, Progress, Status
+
+# Log-odds below which a release is shown as neither good nor bad.
+_UNCLEAR = 0.5
+
+
+def progress(context: Context) -> Progress | None:
+    if (ends := context.find(ComparedEnds)) is None:
+        return None
+    history, beliefs = ends.history, _beliefs(context)
+    if not history.borrowed or not all(map(borrowing.is_allowed, beliefs)):
+        shown = _marked(history, beliefs)
+    else:
+        shown = _marked(history.trusting_borrowed(), list(map(borrowing.for_steering, beliefs)))
+    for candidate, runs in history.only_borrowed.items():
+        if mark := shown.marks.get(candidate):
+            shown.marks[candidate] = replace(
+                mark, detail=f"with {' and '.join(map(str, runs[0].loans))}: {mark.detail}"
+            )
+    return shown
+
+
+def _beliefs(context: Context) -> list[Belief]:
+    """That of the whole range, and then that of the part which the verdict is about."""
+    if conclusion := context.find(Conclusion):
+        return [conclusion.search.whole, *(lead.belief for lead in conclusion.boundaries[:1])]
+    return [found.whole] if (found := context.find(Search)) else []
+
+
+def _marked(history: History, beliefs: Sequence[Belief]) -> Progress:
+    """Where beliefs overlap, the last one marks a candidate."""
+    spec = history.spec
+    old: Status = "bad" if history.range.finds_fix else "good"
+    new: Status = "good" if history.range.finds_fix else "bad"
+    marks = {candidate: _unjudged(spec, runs) for candidate, runs in history.exact.items() if runs}
+    for candidate, side in history.stopped_early.items():
+        status = new if side == "new" else old
+        marks[candidate] = Mark(status, f"starts like the {status} end; stopped early", 1, short=True)
+    if not beliefs:
+        return Progress(marks, metric=spec.metric, good=spec.good)
+    for belief in beliefs:
+        marks |= _judged(belief, old, new)
+    lead = beliefs[-1]
+    chances = {one: rounded for one, p in zip(lead.ids, lead.chances.tolist(), strict=True) if (rounded := round(p, 4))}
+    return Progress(marks, chances, lead.judge.name, lead.judge.metric, spec.good or beliefs[0].ids[0])
+
+
+def _judged(belief: Belief, old: Status, new: Status) -> dict[str, Mark]:
+    marks = {}
+    for index, candidate in enumerate(belief.ids):
+        runs = belief.history.exact.get(candidate, ())
+        if index in belief.untestable:
+            marks[candidate] = Mark("untestable", why_untestable(runs, belief.judge.metric), len(runs))
+        elif (odds := belief.odds.get(index)) is not None:
+            status = "unclear" if abs(odds) < _UNCLEAR else new if odds > 0 else old
+            marks[candidate] = Mark(status, describe(belief.judge, belief.usable[index]), len(runs))
+    return marks
+
+
+def _unjudged(spec: Spec, runs: Runs) -> Mark:
+    passed = [run for run in runs if run.status == "passed"]
+    if not passed:
+        return Mark("unclear" if runs[0].status == "failed" else "untestable", why_untestable(runs, None), len(runs))
+    series = passed[0].series.get(spec.metric or "")
+    return Mark("unclear", f"ends with {spec.metric} {series.tail:.4g}" if series else "passes", len(runs))

@@ -1,0 +1,288 @@
+"""Why comparing the good and the bad version left nothing to search: a sentence for each `Reason`, with a next step."""
+
+import difflib
+import math
+from dataclasses import dataclass
+from functools import singledispatch
+
+from bisector.judges import (
+    all_clear,
+    change,
+    ends,
+    events,
+    identical,
+    level,
+    pattern,
+    same_seed,
+    setup_failures,
+    symptoms,
+)
+from bisector.judges.comparison import End, Reason
+from bisector.judges.crash import commonest_failure
+from bisector.metrics.values import COUNT
+from bisector.report.words import stored
+from bisector.report.words.hints import hints
+from bisector.report.words.remedies import possible_remedy, remedy
+from bisector.report.words.symptoms import brief, describe, result_words, run_words, title, value_words
+from bisector.report.words.text import cannot_tell, counted, named, say, sentences
+from bisector.search import ends as stage
+from bisector.spec import Spec
+from bisector.trial import Failure
+from bisector.tuning import EXCLUDED_CRASH_RATE
+from bisector.verdict import Text
+
+_MOST_SERIES, _MOST_PINS, _LAST_LINES = 20, 10, 4
+_MAKE_IT_REPEAT = "To compare exact values, seed all of the repro's generators and use deterministic algorithms."
+_OTHER_RANGE = (
+    "Both are good or both are bad, so try a wider range, or a narrower one if it broke and was fixed in between."
+)
+_OTHER_BAD = say("Try another {--bad}, or have the repro print what is wrong.")
+# The sentences that need no more than the names of the ends.
+_CANNOT_TELL: dict[type[Reason], str] = {
+    ends.MostlySkipped: "{bad} is mostly skipped.",
+    ends.FailsUnlikeAnyJudge: "{bad} fails in a way that the good end does not, but no judge can follow it.",
+    ends.MetricOnlyOnBadEnd: "{good} does not report {spec.metric}. See its log, or choose another {--metric}.",
+    all_clear.NoMetric: "the repro reports no metric on both ends. Print one as `loss=0.3`, or assert on it.",
+    all_clear.AllTestsSkipped: "every test is skipped on {bad}. See its log.",
+    change.TooFewFinish: "too few runs of the ends finish. See their logs.",
+    change.NumbersDoNotRepeat: "{good} gives other numbers on each run of one seed. " + _MAKE_IT_REPEAT,
+    stage.TooFewRuns: "{spec.max_runs} runs were too few to compare the ends. Raise {--max-runs}.",
+    stage.NoGoodRelease: (
+        "no release tried, back to {good}, does better than {bad}. If you know a good one, pass it as {--good}."
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Ends:
+    spec: Spec
+    good: End
+    bad: End
+
+    def name(self, end: End) -> str:
+        return named(self.spec.package, end.id)
+
+    def say(self, template: str, **values: object) -> Text:
+        """`good` and `bad` are their names."""
+        return say(template, spec=self.spec, good=self.name(self.good), bad=self.name(self.bad), **values)
+
+    def cannot_tell(self, template: str, **values: object) -> Text:
+        return cannot_tell("{reason}", reason=self.say(template, **values))
+
+    def each(self, good_did: str, bad_did: str) -> str:
+        return f"{self.name(self.good)} {good_did} and {self.name(self.bad)} {bad_did}"
+
+
+def _failure(end: End) -> Failure:
+    failure = commonest_failure(end.runs)
+    assert failure
+    return failure
+
+
+@singledispatch
+def words(reason: Reason, of: Ends) -> Text:
+    return of.cannot_tell(_CANNOT_TELL[type(reason)])
+
+
+@words.register
+def _(reason: ends.UntestableEnd, of: Ends) -> Text:
+    end, option = (of.good, say("{--good}")) if reason.role == "good" else (of.bad, say("{--bad}"))
+    why = stored.read(end.runs[0].failure.message.rstrip(".")) if end.runs[0].failure else "it was skipped"
+    template = "the {role} end, {end}, is untestable: {why}. Try another {option}."
+    return cannot_tell(template, role=reason.role, end=of.name(end), why=why, option=option)
+
+
+@words.register
+def _(reason: setup_failures.CannotStart, of: Ends) -> Text:
+    last_lines = reason.run.output.last_lines[-_LAST_LINES:] if reason.run.output else ()
+    return sentences(
+        of.say("The repro cannot start: on {good} it fails with {failure}.", failure=str(reason.run.failure)),
+        remedy(reason.cause),
+        f"Its log ends with: {' | '.join(map(str.strip, last_lines))}" if last_lines else None,
+    )
+
+
+@words.register
+def _(reason: ends.UnknownMetric, of: Ends) -> Text:
+    metric = of.spec.metric or ""
+    nearest = sorted(reason.reported, key=lambda name: (-difflib.SequenceMatcher(None, metric, name).ratio(), name))
+    found = (
+        f"It reported: {', '.join(nearest[:_MOST_SERIES])}."
+        if nearest
+        else f"It reported no metric; print it as `{metric}=0.3`."
+    )
+    return sentences(f"The repro never reported a metric named {metric!r}.", found)
+
+
+@words.register
+def _(reason: ends.GoodEndLacksAnApi, of: Ends) -> Text:
+    failure = _failure(of.good)
+    return sentences(
+        of.cannot_tell("{good}, given as good, cannot run the repro: it fails with {failure}.", failure=brief(failure)),
+        possible_remedy(failure) or say("Choose a {--good} that has what the repro uses."),
+    )
+
+
+@words.register
+def _(reason: ends.EndsSwapped, of: Ends) -> Text:
+    failure = _failure(of.good)
+    return sentences(
+        of.say("The ends look swapped: {good}, given as good, fails with {it}, and {bad} passes.", it=brief(failure)),
+        say("Swap {--good} and {--bad}, or choose a {--good} that can run the repro."),
+        possible_remedy(failure),
+    )
+
+
+@words.register
+def _(reason: ends.NeitherPasses, of: Ends) -> Text:
+    one, other = _failure(of.good), _failure(of.bad)
+    template = "neither end passes: {good} fails with {one}, and {bad} with {other}."
+    return sentences(
+        of.cannot_tell(template, one=brief(one), other=brief(other)),
+        possible_remedy(one) or say("Choose a {--good} that can run the repro."),
+    )
+
+
+@words.register
+def _(reason: ends.BothFail, of: Ends) -> Text:
+    failure = _failure(of.good)
+    step = possible_remedy(failure) or say(
+        "If that is the bug, try another {--good}, or leave it out; if not, see the log and mend the repro."
+    )
+    if reason.values_differ:
+        template = "On {bad} it is {other}. To bisect that difference, print the values in place of the assert."
+        step = of.say(template, other=brief(_failure(of.bad)))
+    return sentences(of.say("Both ends are bad: {good} and {bad} fail with {failure}.", failure=brief(failure)), step)
+
+
+@words.register
+def _(reason: all_clear.CutOffOutputDiffers, of: Ends) -> Text:
+    template = "the ends differ in what could not be kept: {what}. Print less, or choose one series with {--metric}."
+    return cannot_tell(template, what=reason.what)
+
+
+@words.register
+def _(reason: all_clear.AllClear, of: Ends) -> Text:
+    alike = words(reason.alike, of) if reason.alike else None
+    if reason.harmless is None:
+        return sentences(alike)
+    template = "{runs} clean runs of {bad} exclude a crash rate of {rate:.0%}."
+    if reason.looked_deterministic:
+        template = (
+            "{runs} runs of {bad} gave the same numbers at different seeds, and no random number was seen to be drawn. "
+            "If it fails only now and then, try {--no-shortcuts}."
+        )
+    crashes = of.say(template, runs=len(of.bad.passed), rate=EXCLUDED_CRASH_RATE)
+    found = list(hints(reason.harmless, of.name(of.good), of.name(of.bad)))
+    if alike:
+        return sentences(alike, crashes, *found)
+    return sentences(of.say("Both ends are good: {good} and {bad} pass, and"), crashes, *found or [_OTHER_BAD])
+
+
+@words.register
+def _(reason: identical.Identical, of: Ends) -> Text:
+    results, run = reason.results, reason.results.pairs[0][1]
+    rounding = "" if identical.are_exactly_equal(results) else ", but for rounding"
+    opening = f"{of.name(of.good)} and {of.name(of.bad)} pass, and are identical at the same seed{rounding}"
+    numbers = (one for one in results.counted if one.number(run) is not None and not (one.key and one.key[1] == COUNT))
+    if (shown := next(numbers, None)) is None:
+        return sentences(f"Both ends are good: {opening}.", _OTHER_BAD)
+    seeds = counted(len(results.pairs), "seed")
+    return sentences(f"{opening}: each {result_words(shown, run)} at seed 0 ({seeds} compared).", _OTHER_RANGE)
+
+
+@words.register
+def _(reason: change.ExactlyEqual, of: Ends) -> Text:
+    return of.say("{good} and {bad} are identical at the same seed. Try a wider range.")
+
+
+@words.register
+def _(reason: change.OutputDoesNotRepeat, of: Ends) -> Text:
+    return cannot_tell("the {it} is another on each run of one seed. " + _MAKE_IT_REPEAT, it=title(reason.symptom))
+
+
+@words.register
+def _(reason: change.DiffersInSomeRuns, of: Ends) -> Text:
+    return of.cannot_tell("{bad} differs in the {it} in some runs only. " + _MAKE_IT_REPEAT, it=title(reason.symptom))
+
+
+@words.register
+def _(reason: events.TooRare | events.BothShowIt, of: Ends) -> Text:
+    facts = of.each(*(describe(reason.judge, reason.judge.usable_runs(end.runs)) for end in (of.good, of.bad)))
+    if isinstance(reason, events.TooRare):
+        return cannot_tell("the symptom is too rare: {facts}.", facts=facts)
+    return say("Both ends are bad: {facts}. Try another {--good}.", facts=facts)
+
+
+@words.register
+def _(reason: pattern.NeitherPatternMatches | pattern.PatternsSwapped | pattern.GoodByThePatterns, of: Ends) -> Text:
+    facts = of.each(*(run_words(reason.judge, end.runs[0]) for end in (of.good, of.bad)))
+    if isinstance(reason, pattern.NeitherPatternMatches):
+        return cannot_tell("{facts}. Check the patterns against `bisector logs`.", facts=facts)
+    if isinstance(reason, pattern.PatternsSwapped):
+        template = "the ends look swapped: {facts}. Swap {--good} and {--bad}, or {--good-if} and {--bad-if}."
+        return cannot_tell(template, facts=facts)
+    template = "Both ends are good: {facts}. Check the pattern against `bisector logs`, or try another {--bad}."
+    return say(template, facts=facts)
+
+
+@words.register
+def _(reason: level.TooFewValues, of: Ends) -> Text:
+    return cannot_tell("too few runs of the ends give {it}. See their logs.", it=title(reason.judge.symptom))
+
+
+def _seeds(judge: level.LevelJudge, of: Ends) -> int:
+    return min(len(judge.by_seed(end.runs)) for end in (of.good, of.bad))
+
+
+@words.register
+def _(reason: level.TooNoisy, of: Ends) -> Text:
+    judge = reason.judge
+    return cannot_tell(
+        "the ends may differ, but {seeds} runs of each cannot separate that from noise: {facts}. "
+        "Make the repro less noisy, or widen the range.",
+        seeds=_seeds(judge, of),
+        facts=of.each(*(value_words(judge.measure, value) for value in judge.values(of.good.runs, of.bad.runs))),
+    )
+
+
+@words.register
+def _(reason: level.LevelsAlike, of: Ends) -> Text:
+    judge, shift, bound = reason.judge, reason.largest_shift, ""
+    if shift is not None:
+        size = f"{math.expm1(min(shift, 50)):.0%}" if judge.measure.logarithmic else f"{shift:.2g}"
+        bound = f"; {_seeds(judge, of)} runs of each exclude a shift above {size}"
+    # At the seeds that both ran, or their other seeds would look like a difference.
+    seeds = dict(judge.by_seed(of.good.runs)).keys() & dict(judge.by_seed(of.bad.runs)).keys()
+    shared = ([run for run in end.runs if run.trial.seed in seeds] or end.runs for end in (of.good, of.bad))
+    template = "The ends do not differ beyond noise and {--min-effect} {spec.min_effect:g}: {facts}{bound}."
+    return sentences(
+        of.say(template, facts=of.each(*(describe(judge, runs) for runs in shared)), bound=bound), _OTHER_RANGE
+    )
+
+
+@words.register
+def _(reason: same_seed.SomeDrawsShared, of: Ends) -> Text:
+    old, new = (run_words(reason.judge, run) for run in reason.runs)
+    return of.cannot_tell(
+        "{bad} {new} and {good} {old}. They share some of their random numbers, and over seeds they are alike, so this "
+        "may be a fault or only other draws. If the two should agree, {--judge change} finds where they part.",
+        old=old,
+        new=new,
+    )
+
+
+@words.register
+def _(reason: symptoms.OnlyAVolatileNumberShifts, of: Ends) -> Text:
+    return of.cannot_tell(
+        "{bad} {new} and {good} {old}, but that number is another on each run of one seed, as a time is. "
+        "If it is a result, print it as `name=value` and pass {--metric} name.",
+        old=describe(reason.judge, of.good.passed),
+        new=describe(reason.judge, of.bad.passed),
+    )
+
+
+@words.register
+def _(reason: stage.PinsNotTried, of: Ends) -> Text:
+    template = "the locks also differ in {pins}, which cannot be installed here. Without that: {alike}"
+    return cannot_tell(template, pins=", ".join(reason.pins[:_MOST_PINS]), alike=words(reason.without_them, of))

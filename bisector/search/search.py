@@ -1,0 +1,236 @@
+"""The one search, for releases, a dependency's releases and commits.
+
+It narrows a range to a boundary: the two neighbours between which a symptom starts. Then it checks for a second change.
+If a neighbour is not like the end on its side, that part of the range is searched too, for whatever differs there.
+"""
+
+import math
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from bisector import tuning
+from bisector.commits import is_git_end
+from bisector.context import Done, Need
+from bisector.judges import ends
+from bisector.judges.comparison import Comparison, MoreRuns
+from bisector.judges.judge import Judge
+from bisector.runs import Runs
+from bisector.search import all_changes, audit, borrowing, drift
+from bisector.search.batches import batch_for
+from bisector.search.belief import Belief, Window
+from bisector.search.history import History, Room
+from bisector.search.next_runs import RunRequest
+from bisector.search.ranges import Range
+from bisector.verdict import Effect, RangeReason
+
+
+@dataclass(frozen=True)
+class Boundary:
+    """A symptom starts after `before`, and by `first`."""
+
+    belief: Belief
+    window: Window
+    # Set where the search did not get as far as two neighbours.
+    not_narrowed: RangeReason | None = None
+
+    @property
+    def judge(self) -> Judge:
+        return self.belief.judge
+
+    @property
+    def before(self) -> str:
+        return self.belief.ids[self.window.before]
+
+    @property
+    def first(self) -> str:
+        return self.belief.ids[self.window.first]
+
+    @property
+    def suspects(self) -> tuple[str, ...]:
+        return tuple(self.belief.ids[self.window.before + 1 : self.window.first + 1])
+
+    @property
+    def runs(self) -> tuple[Runs, Runs]:
+        """Of `before` and of `first`."""
+        return self.belief.usable[self.window.before], self.belief.usable[self.window.first]
+
+    @property
+    def effect(self) -> Effect:
+        return self.judge.effect(*self.runs)
+
+    @property
+    def values(self) -> tuple[float, float] | None:
+        return self.judge.values(*self.runs)
+
+    @property
+    def step_size(self) -> float:
+        return abs(values[1] - values[0]) if (values := self.values) else math.inf
+
+    @property
+    def range_reason(self) -> RangeReason | None:
+        # A commit that was given as an end stands for all that lead up to it.
+        unreleased = is_git_end(self.first)
+        return self.not_narrowed or ("unreleased" if unreleased else "untestable" if len(self.suspects) > 1 else None)
+
+    @property
+    def names_one(self) -> bool:
+        return len(self.suspects) == 1 and self.range_reason not in ("unreleased", "not_searched")
+
+
+@dataclass(frozen=True)
+class Part:
+    """A stretch of the range that may hold a change. With a `judge`, its ends are known to differ."""
+
+    range: Range
+    judge: Judge | None = None
+    # Its ends get the runs to rule out a difference, and are not only screened.
+    thorough: bool = False
+    # Its ends fail the same assert on other values, so a boundary counts only if its good side passes.
+    ends_both_fail: bool = False
+    # Its releases give the metric that was asked for, which the bad end does not.
+    has_requested_metric: bool = False
+
+
+@dataclass
+class Search:
+    """What a search has found so far."""
+
+    whole: Belief
+    boundaries: list[Boundary] = field(default_factory=list)
+    # Parts whose ends differ, or may: those that could not be narrowed, and those that are not worth it.
+    unexplained: list[Part] = field(default_factory=list)
+    slight: list[Part] = field(default_factory=list)
+    # How many candidates were found to lie between the levels of the two ends.
+    middle_levels: int = 0
+    # The change comes in many small steps, so that no one candidate is its cause.
+    is_drift: bool = False
+
+    @property
+    def own_boundaries(self) -> list[Boundary]:
+        """Those of the symptom that the search started with, oldest first."""
+        own = (one for one in self.boundaries if one.judge.symptom == self.whole.judge.symptom)
+        return sorted(own, key=lambda one: self.whole.ids.index(one.first))
+
+
+def search(
+    history: History, searched: Range, judge: Judge, room: Room, *, other_symptoms: bool = True
+) -> Need[Search] | Done[Search]:
+    """`judge` tells the range's two ends apart. Without `other_symptoms`, only its own are followed."""
+    found, history = Search(Belief(history, searched, judge)), history.for_judge(None)
+    parts = deque([Part(searched, judge)])
+    while parts and not found.is_drift:
+        part = parts.popleft()
+        compared = part.judge or _compare_ends_of(part, history)
+        if isinstance(compared, MoreRuns) and room.may_run:
+            return Need(history.trials_for(compared, room.with_idle_cores, "confirm"), found)
+        if not isinstance(compared, Judge):
+            found.unexplained += [part] if compared else []
+        elif other_symptoms or compared.symptom == judge.symptom:
+            belief = found.whole if part.range is searched else Belief(history, part.range, compared)
+            result = _narrow(found, replace(part, judge=compared), belief, room)
+            if isinstance(result, Need):
+                return result
+            parts += result
+    return Done(found)
+
+
+def _compare_ends_of(part: Part, history: History) -> Comparison | None:
+    good, bad = history.end(part.range.good), history.end(part.range.bad)
+    elsewhere = [runs for runs in history.exact.values() if runs]
+    compared = ends.compare_inside(history.spec, good, bad, elsewhere, thorough=part.thorough)
+    return compared.turned() if isinstance(compared, Judge) and part.range.finds_fix else compared
+
+
+def _narrow(found: Search, part: Part, belief: Belief, room: Room) -> Need[Search] | Sequence[Part]:
+    """Adds to `found` what the part holds, and gives the smaller parts that are still to look at."""
+    if _is_slight_beside_the_first(belief, found):
+        found.slight.append(part)
+        return []
+    if len(found.boundaries) >= tuning.MOST_BOUNDARIES:
+        found.unexplained.append(part)
+        return []
+    window = belief.likeliest()
+    if request := borrowing.next_runs(belief, window, max(room.slots, 1), room.built):
+        return _not_settled(found, part, belief, request, room)
+    is_whole = belief is found.whole
+    if is_whole and room.may_run and (request := _audit(belief, window)):
+        return batch_for(request, belief, room, found)
+    good_side = belief.usable[window.first if belief.range.finds_fix else window.before]
+    if part.ends_both_fail and not any(run.status == "passed" for run in good_side):
+        return []
+    found.boundaries.append(boundary := Boundary(belief, window))
+    found.is_drift = _is_drift(found)
+    return list(_parts_beside(boundary, is_whole))
+
+
+def _not_settled(
+    found: Search, part: Part, belief: Belief, request: RunRequest, room: Room
+) -> Need[Search] | Sequence[Part]:
+    """More runs are asked for, unless the part does not hold just one step, in which case they would never do."""
+    if drift.is_gradual(belief.drift, runs=sum(map(len, belief.usable.values()))):
+        # Beside a boundary that was found, a gradual part does not make the whole a drift.
+        found.is_drift = not found.boundaries
+        found.unexplained += [part] if found.boundaries else []
+        return []
+    if (middle := belief.between_both_ends()) is not None:
+        found.middle_levels += 1
+        found.is_drift = _is_drift(found)
+        old, between, new = belief.ids[0], belief.ids[middle], belief.ids[-1]
+        return [
+            Part(part.range.between(old, between), thorough=True),
+            Part(part.range.between(between, new), thorough=True),
+        ]
+    if room.may_run:
+        return batch_for(request, belief, room, found)
+    found.unexplained.append(part)
+    return []
+
+
+def _is_drift(found: Search) -> bool:
+    whole = found.whole
+    steps = [values[1] - values[0] for boundary in found.own_boundaries if (values := boundary.values)]
+    old, new = whole.judge.values(whole.usable[0], whole.usable[whole.last]) or (0.0, 0.0)
+    return drift.has_many_steps(steps, new - old, found.middle_levels)
+
+
+def _audit(belief: Belief, window: Window) -> RunRequest | None:
+    return all_changes.next_runs(belief) if belief.history.spec.all else audit.next_runs(belief, window.before)
+
+
+def _parts_beside(boundary: Boundary, is_whole: bool) -> Iterator[Part]:
+    """From each end to the boundary's neighbour on its side or, after a change back, from there to the new end."""
+    belief, window, judge = boundary.belief, boundary.window, boundary.judge
+    spec, changed_back = belief.history.spec, belief.changed_back(after=window.first)
+    is_asked = spec.metric or spec.has_patterns or spec.judge not in ("auto", "crash")
+    bad_end_lacks_it = bool(is_whole and is_asked and judge.rank.gives_no_numbers)
+    stretches = [
+        (0, window.before, belief.is_unlike_its_end(window.before)),
+        (
+            max(changed_back, default=window.first),
+            belief.last,
+            not changed_back and belief.is_unlike_its_end(window.first),
+        ),
+    ]
+    for old, new, looks_different in (stretch for stretch in stretches if stretch[0] != stretch[1]):
+        part = belief.range.between(belief.ids[old], belief.ids[new])
+        if finer := judge.finer(*(belief.usable[belief.ids.index(end)] for end in (part.good, part.bad))):
+            yield Part(part, finer, ends_both_fail=True)
+        # A crash is no answer to a question about a metric, so the releases that give the metric are compared in full.
+        has_metric = bad_end_lacks_it and part.good == belief.range.good
+        yield Part(part, thorough=has_metric or looks_different, has_requested_metric=has_metric)
+
+
+def is_small_step(values: tuple[float, float] | None, other_step: float, share: float) -> bool:
+    """Whether a step is small for its own level, and is also under this share of another step."""
+    if values is None:
+        return False
+    return abs(values[1] - values[0]) < min(tuning.SMALL_STEP * max(map(abs, values)), share * other_step)
+
+
+def _is_slight_beside_the_first(belief: Belief, found: Search) -> bool:
+    first = found.boundaries[0] if found.boundaries else None
+    if first is None or not first.values or first.judge.metric != belief.judge.metric:
+        return False
+    values = belief.judge.values(belief.usable[0], belief.usable[belief.last])
+    return is_small_step(values, first.step_size, tuning.NOT_WORTH_A_SEARCH)
