@@ -15,12 +15,12 @@ from dataclasses import dataclass
 from functools import partial
 
 from benchmarks import binomial
-from benchmarks.culprits import CommitHistory, CulpritHistory, DependencyHistory, LockHistory, Regression
-from benchmarks.simulated_store import Bisection, bisect
-from benchmarks.simulation import Truth, World, version
 from bisector.releases import Release
 from bisector.spec import Spec
 from bisector.trial import Answer, Lookup, Setup
+from tests.rig.culprits import CommitHistory, CulpritHistory, DependencyHistory, LockHistory, Regression
+from tests.rig.simulated_store import Bisection, bisect
+from tests.rig.simulation import Truth, World, version
 
 MOST_WRONG = 0.05
 LEAST_FOUND = 0.9

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 
 from sqlmodel import Session, col, delete
 
-from benchmarks.simulation import position, version
 from benchmarks.targets import Row, report
 from bisector import codec
 from bisector.job import Result
@@ -21,6 +20,7 @@ from bisector.trial import Observation, Recipe, Trial
 from tests.rig.browser import chromium
 from tests.rig.fleet import TOKEN, Fleet
 from tests.rig.index import PackageIndex
+from tests.rig.simulation import position, version
 
 RELEASES = [version(number) for number in range(200)]
 _LOADED = """() => {

@@ -3,9 +3,9 @@
 import random
 import sys
 
-from benchmarks.simulation import position, simulate
 from bisector.trial import Observation, Series, Trial
 from bisector.watches.checks import CONFIDENCE
+from tests.rig.simulation import position, simulate
 
 RELEASES = 1000
 

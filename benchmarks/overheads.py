@@ -13,7 +13,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.cases import bisect
-from benchmarks.simulation import BUG, position, simulate
 from benchmarks.targets import Row
 from bisector.settings import Settings
 from bisector.trial import Observation, Trial
@@ -21,6 +20,7 @@ from cli.local import Local
 from tests.conftest import CRASH
 from tests.rig.fleet import COMMAND, variables
 from tests.rig.index import PackageIndex
+from tests.rig.simulation import BUG, position, simulate
 
 FLOODS = {
     "1 GB": "import sys, toy\nfor _ in range(10**4): sys.stdout.write(('word ' * 19 + 'line\\n') * 1000)",

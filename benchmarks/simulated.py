@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 from git_bayesect import Bisector
 
-from benchmarks.simulation import Truth, World, position, simulate, version
 from benchmarks.targets import Row
 from bisector.trial import Trial
+from tests.rig.simulation import Truth, World, position, simulate, version
 
 HISTORIES = 200
 _GIVE_UP = 1000

@@ -13,7 +13,7 @@ from packaging.version import Version
 
 from bisector import releases
 from bisector.releases import Release
-from bisector.runs import runs_by_candidate
+from bisector.runs.exact import runs_by_candidate
 from bisector.search.planner import plan
 from bisector.spec import Spec
 from bisector.trial import Failure, Observation, Series, Trial

@@ -1,7 +1,7 @@
 """The tuned numbers of the judges, the search and the explanation, each with its reason.
 
 The priors of the three statistical models stand with those models: `count_model.py`, `level_model.py` and `drift.py`.
-Log-odds are natural logarithms. `python -m benchmarks.tuning` shows which numbers the simulated histories depend on.
+Log-odds are natural logarithms. Each section names the tests to run after changing one of its numbers.
 """
 
 # --- Runs and seeds. tests/benchmarks/test_calibration.py holds these to the error rate and to the share found.
@@ -237,7 +237,9 @@ STEERING_ODDS, FLAKY_ODDS = 2.5, 4.0
 MOST_RUNS_OF_A_MIXTURE = 8
 # A mixture may deadlock. It gets so many seconds, and so many times the longest real run.
 MIXTURE_SECONDS, MIXTURE_SLOWDOWN = 60, 10
-# Free slots go to runs that may be wasted only while this share of a budget is left, so that they cost no answer.
+# Runs that may be wasted get this share of the slots, or two. Of four slots, all would cost 20% more runs.
+SLOTS_FOR_GUESSES = 0.5
+# And only while this share of a budget is left, so that they cost no answer.
 BUDGET_KEPT_FROM_GUESSES = 0.5
 # Mixtures that may fail to run before halving is given up. Pins are mixed so that they install; hunks often do not run.
 PIN_PATIENCE, FILE_PATIENCE, HUNK_PATIENCE = 3, 4, 12

@@ -13,7 +13,7 @@ from bisector.report.commit_table import commit_table
 from bisector.report.comparable import normaliser_of
 from bisector.report.evidence import Evidence, evidence
 from bisector.report.schemas import Bisection, Report
-from bisector.runs import runs_by_candidate
+from bisector.runs.exact import runs_by_candidate
 from bisector.spec import BAD_LOCK, GOOD_LOCK
 from bisector.store import results
 from bisector.store.tables import BisectionRow

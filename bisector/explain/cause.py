@@ -9,7 +9,7 @@ from bisector.commits import CulpritCommit, git_end, is_git_end
 from bisector.explain.asking import Partial
 from bisector.explain.oracle import Oracle
 from bisector.index import upstream
-from bisector.runs import Runs
+from bisector.runs.exact import Runs
 from bisector.search.search import Boundary
 from bisector.trial import Recipe
 from bisector.verdict import Culprit

@@ -18,7 +18,7 @@ from bisector.judges.events import EventJudge
 from bisector.judges.evidence import Evidence
 from bisector.judges.judge import Judge
 from bisector.judges.symptoms import SymptomFinder
-from bisector.runs import Runs, runs_by_candidate
+from bisector.runs.exact import Runs, runs_by_candidate
 from bisector.search.belief import Belief
 from bisector.search.conclusion import Conclusion
 from bisector.search.early_stop import learn_guide
@@ -104,7 +104,8 @@ class Oracle:
     @property
     def room(self) -> Room:
         (limit, left), slots, busy = self._budget(), self._context.slots, len(self._context.pending)
-        free = (slots if left > tuning.BUDGET_KEPT_FROM_GUESSES * limit else 1) - busy
+        may_guess = left > tuning.BUDGET_KEPT_FROM_GUESSES * limit
+        free = (min(slots, max(2, int(tuning.SLOTS_FOR_GUESSES * slots))) if may_guess else 1) - busy
         with_idle_cores = max(slots, self.history.side_by_side) - busy
         return Room(max(0, min(free, left)), max(0, min(with_idle_cores, left)))
 

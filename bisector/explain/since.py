@@ -8,7 +8,7 @@ from bisector.context import Context, Done, Need
 from bisector.explain.asking import Partial, best_so_far
 from bisector.explain.cause import Cause
 from bisector.explain.oracle import Oracle
-from bisector.runs import Runs
+from bisector.runs.exact import Runs
 from bisector.trial import Answer, Behaviour, Lookup
 
 

@@ -8,10 +8,10 @@ from bisector.judges.comparison import CannotTell, Comparison, End, NoDifference
 from bisector.judges.events import EventJudge
 from bisector.judges.evidence import Evidence
 from bisector.judges.judge import Rank
-from bisector.judges.print_sites import LIBRARY, printed, site_names
 from bisector.metrics.names import is_cost, preference
 from bisector.metrics.values import Lines
-from bisector.runs import Runs
+from bisector.runs.exact import Runs
+from bisector.runs.print_sites import LIBRARY, printed, site_names
 from bisector.spec import Spec
 from bisector.trial import Observation
 from bisector.verdict import Effect, Symptom

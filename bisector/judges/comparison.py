@@ -6,7 +6,7 @@ from functools import cached_property
 
 from bisector import tuning
 from bisector.judges.judge import Judge
-from bisector.runs import Runs
+from bisector.runs.exact import Runs
 
 
 @dataclass(frozen=True)

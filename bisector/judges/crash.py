@@ -9,7 +9,7 @@ from bisector import tuning
 from bisector.judges.events import EventJudge
 from bisector.judges.judge import Rank
 from bisector.metrics import lines, masks
-from bisector.runs import Runs
+from bisector.runs.exact import Runs
 from bisector.trial import Failure, Observation
 from bisector.verdict import Symptom
 

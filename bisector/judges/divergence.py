@@ -10,7 +10,7 @@ from bisector.judges.events import EventJudge
 from bisector.judges.evidence import LARGEST_EXPONENT, TINY, is_moderate
 from bisector.judges.level import LevelJudge
 from bisector.judges.measures import Measure
-from bisector.runs import Runs
+from bisector.runs.exact import Runs
 from bisector.trial import Observation
 
 

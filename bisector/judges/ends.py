@@ -29,7 +29,7 @@ from bisector.judges.judge import Judge, Rank
 from bisector.judges.pattern import compare_patterns
 from bisector.judges.repeatability import compare_repeats
 from bisector.judges.symptoms import SymptomFinder
-from bisector.runs import Runs
+from bisector.runs.exact import Runs
 from bisector.spec import Spec
 
 _LACKS_AN_API = ("ImportError", "ModuleNotFoundError", "AttributeError")

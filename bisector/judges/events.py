@@ -9,7 +9,7 @@ from bisector.judges import count_model
 from bisector.judges.comparison import CannotTell, Comparison, End, NoDifference, Strictness, missing_seeds, more_runs
 from bisector.judges.evidence import Evidence
 from bisector.judges.judge import Judge
-from bisector.runs import Runs
+from bisector.runs.exact import Runs
 from bisector.spec import Spec
 from bisector.trial import Observation
 from bisector.verdict import Effect

@@ -9,10 +9,10 @@ from bisector.judges import level_model, output
 from bisector.judges.change import ChangeJudge, change_judges
 from bisector.judges.comparison import End
 from bisector.judges.measures import Cost, FinalLevel, Measure
-from bisector.judges.print_sites import LIBRARY, PrintSite, printed
 from bisector.judges.results import Result, Results
 from bisector.metrics import lines, values
 from bisector.metrics.names import is_cost
+from bisector.runs.print_sites import LIBRARY, PrintSite, printed
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from enum import IntEnum
 from typing import Self
 
 from bisector.judges.evidence import Evidence
-from bisector.runs import Runs
+from bisector.runs.exact import Runs
 from bisector.trial import Observation
 from bisector.verdict import Effect, Symptom
 

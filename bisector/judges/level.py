@@ -22,7 +22,7 @@ from bisector.judges.judge import Judge
 from bisector.judges.level_model import Sample
 from bisector.judges.measures import CurveMeasure, FinalLevel, LastStep, Measure
 from bisector.metrics.lines import RELATIVE_ROUNDING
-from bisector.runs import Runs
+from bisector.runs.exact import Runs
 from bisector.spec import Spec
 from bisector.trial import Observation
 from bisector.verdict import Effect

@@ -14,9 +14,10 @@ import numpy as np
 
 from bisector import tuning
 from bisector.judges.evidence import TINY, is_moderate
-from bisector.metrics import curves, lines, names
+from bisector.metrics import lines, names
+from bisector.metrics.curves import mean_of_last_quarter, shape_of
 from bisector.metrics.names import Better
-from bisector.runs import Runs
+from bisector.runs.exact import Runs
 from bisector.trial import Observation, Series, Shape
 from bisector.verdict import Symptom
 
@@ -110,15 +111,6 @@ class CurveMeasure(Measure):
 
     def is_constant(self, runs: Runs) -> bool:
         return len({(series.digest, series.tail) for run in runs if (series := self.series(run))}) == 1
-
-
-def shape_of(steps: tuple[int, ...], values: Sequence[float]) -> Shape:
-    fall = curves.rise([-value for value in values])
-    return Shape(steps, tuple(values), curves.rise(values), fall, curves.roughness(values))
-
-
-def mean_of_last_quarter(values: Sequence[float]) -> float:
-    return statistics.fmean(values[-max(1, len(values) // 4) :])
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from bisector import tuning
 from bisector.judges.events import EventJudge
 from bisector.judges.judge import Rank
-from bisector.judges.print_sites import PrintSite, printed
 from bisector.judges.results import Results
 from bisector.judges.unreached_seed import explains_a_number, explains_lines
 from bisector.metrics import lines, values
 from bisector.metrics.values import Key, Lines
-from bisector.runs import Runs
+from bisector.runs.exact import Runs
+from bisector.runs.print_sites import PrintSite, printed
 from bisector.trial import Observation
 from bisector.verdict import Effect
 

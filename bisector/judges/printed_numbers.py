@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 from bisector import tuning
 from bisector.judges.measures import Measure, least_shift_of_a_value
-from bisector.judges.print_sites import PrintSite
 from bisector.metrics import lines, values
-from bisector.runs import Runs
+from bisector.runs.exact import Runs
+from bisector.runs.print_sites import PrintSite
 from bisector.trial import Observation
 from bisector.verdict import Symptom
 

@@ -11,7 +11,7 @@ from bisector.judges.comparison import Comparison, End, missing_repeats, more_ru
 from bisector.judges.evidence import Evidence
 from bisector.judges.judge import Judge, Rank
 from bisector.judges.results import Result, Results
-from bisector.runs import Runs
+from bisector.runs.exact import Runs
 from bisector.trial import Observation
 from bisector.verdict import Effect
 

@@ -10,11 +10,11 @@ from functools import cached_property
 
 from bisector import tuning
 from bisector.judges.comparison import End
-from bisector.judges.matching import same_values, without_mixed
-from bisector.judges.print_sites import LIBRARY, PrintSite, printed, site_names, worded_as
 from bisector.metrics import lines, values
 from bisector.metrics.names import better_by_name, is_cost, preference
-from bisector.runs import Runs
+from bisector.runs.exact import Runs
+from bisector.runs.matching import same_values, without_mixed
+from bisector.runs.print_sites import LIBRARY, PrintSite, printed, site_names, worded_as
 from bisector.spec import Spec
 from bisector.trial import Observation, Series
 from bisector.verdict import Symptom

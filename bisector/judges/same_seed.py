@@ -16,7 +16,7 @@ from bisector.judges.evidence import Evidence, is_moderate
 from bisector.judges.level import LevelJudge
 from bisector.judges.printed_numbers import PrintedNumber
 from bisector.judges.results import Results
-from bisector.runs import Runs
+from bisector.runs.exact import Runs
 from bisector.trial import Observation
 from bisector.verdict import Effect
 

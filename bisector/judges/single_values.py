@@ -11,7 +11,7 @@ from bisector.judges.judge import Judge
 from bisector.judges.level import LevelJudge, compare_levels
 from bisector.judges.measures import FinalLevel
 from bisector.judges.results import Results
-from bisector.runs import Runs
+from bisector.runs.exact import Runs
 from bisector.trial import Observation
 from bisector.verdict import Symptom
 

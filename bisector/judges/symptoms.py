@@ -23,16 +23,16 @@ from bisector.judges.divergence import DivergenceJudge, divergence_judge
 from bisector.judges.events import EventJudge, compare_events
 from bisector.judges.judge import Judge, Rank
 from bisector.judges.level import LevelJudge, compare_levels
-from bisector.judges.matching import format_error
 from bisector.judges.measures import Cost, Excursion, FinalLevel, Measure
 from bisector.judges.own_seed import compare_events_at_own_seed, compare_results_at_own_seed
-from bisector.judges.print_sites import PrintSite
 from bisector.judges.printed_numbers import PrintedNumber, RepeatedLists, printed_numbers
 from bisector.judges.repeatability import compare_repeats
 from bisector.judges.results import Result, Results
 from bisector.judges.same_seed import compare_seed_by_seed
 from bisector.metrics.names import better_by_name, is_cost
-from bisector.runs import Runs
+from bisector.runs.exact import Runs
+from bisector.runs.matching import format_error
+from bisector.runs.print_sites import PrintSite
 from bisector.trial import Observation
 from bisector.verdict import Effect, Symptom
 

@@ -42,6 +42,14 @@ def rise(values: Sequence[float]) -> float:
     return max(value - lowest for value, lowest in zip(values, itertools.accumulate(values, min), strict=True))
 
 
+def shape_of(steps: tuple[int, ...], values: Sequence[float]) -> Shape:
+    return Shape(steps, tuple(values), rise(values), rise([-value for value in values]), roughness(values))
+
+
+def mean_of_last_quarter(values: Sequence[float]) -> float:
+    return statistics.fmean(values[-max(1, len(values) // 4) :])
+
+
 class Curve:
     """Keeps the head and the tail whole, and one point and the sum of each stretch between them."""
 

@@ -28,7 +28,7 @@ from bisector.report.schemas import (
 from bisector.report.trial_labels import Labels
 from bisector.report.words import stored
 from bisector.report.words.headline import headline
-from bisector.runs import CandidateRuns, runs_by_candidate
+from bisector.runs.exact import CandidateRuns, runs_by_candidate
 from bisector.spec import BAD_LOCK, LOCK_TEXTS, Spec
 from bisector.store import advance, nodes, results
 from bisector.store.database import now

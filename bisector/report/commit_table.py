@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from bisector.commits import Commit, CulpritCommit, Span
 from bisector.index import repositories
 from bisector.judges.crash import commonest_failure
-from bisector.judges.print_sites import printed
 from bisector.report.evidence import ending
 from bisector.report.schemas import Bisection
 from bisector.report.words.symptoms import brief, quoted
-from bisector.runs import CandidateRuns
+from bisector.runs.exact import CandidateRuns
+from bisector.runs.print_sites import printed
 from bisector.store.results import Entry
 from bisector.verdict import Symptom
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from bisector.judges.normaliser import Normaliser
 from bisector.report.schemas import Bisection
-from bisector.runs import CandidateRuns
+from bisector.runs.exact import CandidateRuns
+from bisector.runs.normaliser import Normaliser
 from bisector.spec import BAD_LOCK, GOOD_LOCK
 
 

@@ -11,7 +11,7 @@ from bisector.judges.measures import Cost, FinalLevel
 from bisector.metrics.names import better_by_name
 from bisector.report.output_diff import output_diff
 from bisector.report.words.symptoms import brief, value_words
-from bisector.runs import Runs
+from bisector.runs.exact import Runs
 from bisector.trial import Observation
 from bisector.verdict import Finding, Symptom
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bisector.report.schemas import ReleaseSummary
-from bisector.runs import runs_by_candidate
+from bisector.runs.exact import runs_by_candidate
 from bisector.search import audit
 from bisector.spec import Spec
 from bisector.trial import Observation

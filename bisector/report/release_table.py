@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from bisector.releases import Release
 from bisector.report.schemas import Bisection, ReleaseSummary
-from bisector.runs import CandidateRuns
+from bisector.runs.exact import CandidateRuns
 from bisector.spec import Spec
 from bisector.trial import Observation
 from bisector.verdict import Progress, Status

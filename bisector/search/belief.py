@@ -15,7 +15,7 @@ from bisector import tuning
 from bisector.judges.comparison import is_mostly_unusable
 from bisector.judges.evidence import Floats, log_sum
 from bisector.judges.judge import Judge
-from bisector.runs import Runs
+from bisector.runs.exact import Runs
 from bisector.search.drift import chance_of_drift
 from bisector.search.history import History
 from bisector.search.ranges import Range

@@ -9,7 +9,7 @@ import math
 from bisector import tuning
 from bisector.judges.judge import Judge
 from bisector.metrics.names import is_cost, is_positional
-from bisector.runs import Runs
+from bisector.runs.exact import Runs
 from bisector.search.belief import Belief
 from bisector.spec import Spec
 from bisector.trial import SKETCH_STEPS, Guide, Observation

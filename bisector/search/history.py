@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 from bisector.judges.comparison import End, MoreRuns
 from bisector.judges.judge import Judge
-from bisector.judges.normaliser import Normaliser
-from bisector.runs import runs_by_candidate
+from bisector.runs.exact import runs_by_candidate
+from bisector.runs.normaliser import Normaliser
 from bisector.search.ranges import Range
 from bisector.spec import Spec
 from bisector.trial import Behaviour, Guide, Observation, Purpose, Trial

@@ -15,7 +15,7 @@ from bisector.context import Done, Need
 from bisector.judges import ends
 from bisector.judges.comparison import Comparison, MoreRuns
 from bisector.judges.judge import Judge
-from bisector.runs import Runs
+from bisector.runs.exact import Runs
 from bisector.search import all_changes, audit, borrowing, drift
 from bisector.search.batches import batch_for
 from bisector.search.belief import Belief, Window

@@ -16,7 +16,7 @@ from sqlmodel import Session, col, select, update
 from bisector import codec
 from bisector.errors import NotFoundError
 from bisector.job import Job, Lease, Result
-from bisector.runs import runs_by_candidate
+from bisector.runs.exact import runs_by_candidate
 from bisector.store import advance, results, reuse
 from bisector.store.database import Database, announce, now
 from bisector.store.placement import Needs, Node

@@ -13,7 +13,7 @@ from sqlmodel import Session
 from bisector import codec, releases
 from bisector.releases import Release
 from bisector.repro.intake import Question
-from bisector.runs import runs_by_candidate
+from bisector.runs.exact import runs_by_candidate
 from bisector.settings import Settings
 from bisector.spec import Spec
 from bisector.store import bisections, repros, results

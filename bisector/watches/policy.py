@@ -7,7 +7,7 @@ from typing import Literal
 from packaging.version import Version
 
 from bisector.releases import Release
-from bisector.runs import CandidateRuns
+from bisector.runs.exact import CandidateRuns
 from bisector.verdict import Verdict
 
 GOOD = ("good", "fixed")

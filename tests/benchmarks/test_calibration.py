@@ -20,9 +20,9 @@ from benchmarks.calibration import (
     release_rows,
     replay,
 )
-from benchmarks.simulation import Truth, World, simulate, version
 from bisector.trial import Trial
 from bisector.verdict import Explanation, Finding, Verdict
+from tests.rig.simulation import Truth, World, simulate, version
 
 RELEASE_ROWS = release_rows(32)
 ROWS = RELEASE_ROWS | CULPRIT_ROWS

@@ -8,7 +8,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.simulation import BUG
 from bisector.judges import ends
 from bisector.judges.comparison import End, MoreRuns
 from bisector.judges.judge import Judge
@@ -16,6 +15,7 @@ from bisector.report.words.symptoms import describe
 from bisector.spec import Spec
 from bisector.trial import Observation, Series, Trial
 from tests.rig.histories import observe
+from tests.rig.simulation import BUG
 
 # By judge: the lines of a run, given whether it is bad and its draws; the options; and what the bad end does.
 KINDS = {

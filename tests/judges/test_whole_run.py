@@ -5,9 +5,9 @@ import random
 
 import pytest
 
-from benchmarks.simulation import BUG, version
 from bisector.trial import Failure
 from tests.rig.histories import Library, after, at, bisect, curve, logged
+from tests.rig.simulation import BUG, version
 
 
 def training(release, draws, first=5, **changed):

@@ -4,10 +4,10 @@ import math
 import random
 from pathlib import Path
 
-from benchmarks.simulation import position, simulate
 from bisector.repro.bundle import Repro
 from bisector.spec import Options
 from bisector.trial import Failure, Observation
+from tests.rig.simulation import position, simulate
 from workers.execution.capture import Capture
 
 

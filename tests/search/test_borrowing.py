@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.simulation import UNRELATED, Lender, position, simulate, version
 from bisector.releases import Release
 from bisector.search.planner import plan
 from bisector.spec import Spec
 from bisector.trial import Failure, Observation
 from tests.conftest import CRASH
+from tests.rig.simulation import UNRELATED, Lender, position, simulate, version
 from tests.search.test_planner import crashing, training
 
 MB = 10**6

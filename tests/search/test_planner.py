@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.simulation import BUG, UNRELATED, Truth, World, position, simulate, version
 from bisector.judges.crash import same_failure
 from bisector.releases import Release
 from bisector.search.planner import plan
 from bisector.spec import Spec
 from bisector.trial import SKETCH_STEPS, Failure, Observation, Series
+from tests.rig.simulation import BUG, UNRELATED, Truth, World, position, simulate, version
 
 
 def crashing(bad, broken=()):

@@ -9,7 +9,6 @@ from dataclasses import replace
 import pytest
 from rich.console import Console
 
-from benchmarks.simulation import simulate, version
 from bisector.releases import Release
 from bisector.report.outlook import outlook
 from bisector.report.schemas import ReleaseSummary
@@ -23,6 +22,7 @@ from cli.local import Local
 from tests.conftest import CRASH
 from tests.rig.index import PYTHON
 from tests.rig.loopback import until
+from tests.rig.simulation import simulate, version
 from tests.search.test_planner import crashing, training
 from workers.environments import interpreters
 

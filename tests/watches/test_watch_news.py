@@ -174,3 +174,20 @@ def zipped(files):
 def test_histories_with_backports_fixes_relapses_and_downtime():
     for history in map(watch_histories.drawn, range(12)):
         assert watch_histories.announced(history) == Counter(history.news), history.seed
+
+
+def test_a_watchs_chart_shows_no_run_of_patched_code(server):
+    """The check's comparison with the release after it reuses the runs that explained the regression."""
+    repro = "import toy\nprint(f'loss={toy.loss():.4f}')"
+    for version, loss in (("1.1", 1.125), ("1.2", 3.125), ("1.3", 3.125)):
+        server.day += 1
+        server.index.publish("toy", version, f"def loss():\n    return {loss}\n", day=server.day)
+        if version == "1.1":
+            server.watch(repro=repro, good="1.1")
+        server.release({})
+    checks = server.items("watches")[0]["checks"]
+    assert {check["release"]: check["metrics"]["loss"] for check in checks} == {
+        "1.1": 1.125,
+        "1.2": 3.125,
+        "1.3": 3.125,
+    }

@@ -6,7 +6,7 @@ from bisector.judges.level import LevelJudge
 from bisector.report.words import stored
 from bisector.report.words.symptoms import describe, title, why_untestable
 from bisector.report.words.text import listed, named, say, sentences
-from bisector.runs import Runs
+from bisector.runs.exact import Runs
 from bisector.search.history import History
 from bisector.search.leading import is_contrary
 from bisector.search.search import Boundary, Part

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from bisector.context import Context
 from bisector.report.words.symptoms import describe, why_untestable
-from bisector.runs import Runs
+from bisector.runs.exact import Runs
 from bisector.search import borrowing
 from bisector.search.belief import Belief
 from bisector.search.conclusion import Conclusion

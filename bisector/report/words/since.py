@@ -7,7 +7,7 @@ from bisector.report.words import stored
 from bisector.report.words.findings import untestable_because
 from bisector.report.words.symptoms import describe
 from bisector.report.words.text import say, sentences
-from bisector.runs import Runs
+from bisector.runs.exact import Runs
 from bisector.verdict import Since, Text
 
 

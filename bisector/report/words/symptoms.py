@@ -19,7 +19,6 @@ from bisector.judges.level import LevelJudge
 from bisector.judges.output import PrintedJudge, ValuesJudge
 from bisector.judges.own_seed import OwnSeedJudge
 from bisector.judges.pattern import PatternJudge
-from bisector.judges.print_sites import PrintSite, printed
 from bisector.judges.printed_numbers import PrintedNumber, RepeatedLists
 from bisector.judges.repeatability import RepeatJudge
 from bisector.judges.results import Result
@@ -28,7 +27,8 @@ from bisector.judges.single_values import Point
 from bisector.judges.symptoms import MissingSeriesJudge
 from bisector.metrics import lines, names, values
 from bisector.report.words.text import counted
-from bisector.runs import Runs
+from bisector.runs.exact import Runs
+from bisector.runs.print_sites import PrintSite, printed
 from bisector.trial import Failure, Observation
 from bisector.verdict import Symptom
 

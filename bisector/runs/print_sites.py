@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from bisector.metrics import values
 from bisector.metrics.values import Key, Lines
-from bisector.runs import Runs
+from bisector.runs.exact import Runs
 from bisector.trial import Observation
 from bisector.verdict import Symptom
 

@@ -9,10 +9,10 @@ from dataclasses import replace
 from functools import cached_property
 
 from bisector import tuning
-from bisector.judges.measures import mean_of_last_quarter, shape_of
 from bisector.metrics import curves, lines
+from bisector.metrics.curves import mean_of_last_quarter, shape_of
 from bisector.metrics.names import better_by_name, is_positional, is_tiny_by_nature
-from bisector.runs import Runs
+from bisector.runs.exact import Runs
 from bisector.trial import Observation, Series
 
 # What each kind of evidence adds to a score of at most 3 for similar names and values.

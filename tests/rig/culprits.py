@@ -11,14 +11,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from benchmarks.simulated_store import Bisection
-from benchmarks.simulation import BUG, blames_another, position, single_value, version
 from bisector.commits import Commit, Layout, Source, Span
 from bisector.locks.lock import Format, Lock, Pin
 from bisector.releases import Release
 from bisector.spec import BAD_LOCK, GOOD_LOCK, LOCKS
 from bisector.trial import Answer, Lookup, Observation, Recipe, Setup, Trial
 from bisector.verdict import Culprit
+from tests.rig.simulated_store import Bisection
+from tests.rig.simulation import BUG, blames_another, position, single_value, version
 
 PYTHON = "3.11"
 LIBRARY = "lib"

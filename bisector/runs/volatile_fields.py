@@ -89,7 +89,7 @@ def version_fields(good: Lines, bad: Lines, versions: frozenset[tuple[str, str]]
 
 def _seconds(tokens: tuple[str, ...], index: int) -> float | None:
     """The least time that a number stands for, if it has a time's unit or name."""
-    unit, after = (*tokens[index + 1 : index + 3], "", "")[:2]
+    unit, after, *_ = *tokens[index + 1 :], "", ""
     name = next((token for token in tokens[max(0, index - 2) : index][::-1] if token not in (":", "=")), "")
     # In `max 0.9 min 0.1`, the word belongs to the next number.
     is_a_label = unit == "min" and (lines.is_number(after) or after in (":", "="))

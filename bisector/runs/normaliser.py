@@ -9,13 +9,13 @@ from dataclasses import replace
 from functools import cached_property
 
 from bisector import tuning
-from bisector.judges import volatile_fields
-from bisector.judges.matching import Matcher, same_values
-from bisector.judges.print_sites import LIBRARY, printed, site_names
-from bisector.judges.volatile_fields import Field, Masking
 from bisector.metrics import lines
 from bisector.metrics.names import better_by_name, is_cost
-from bisector.runs import Runs
+from bisector.runs import volatile_fields
+from bisector.runs.exact import Runs
+from bisector.runs.matching import Matcher, same_values
+from bisector.runs.print_sites import LIBRARY, printed, site_names
+from bisector.runs.volatile_fields import Field, Masking
 from bisector.trial import Observation, Series
 
 
