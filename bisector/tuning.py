@@ -214,7 +214,7 @@ BYTES_PER_SECOND = 40e6
 BYTES_TO_MEASURE_BANDWIDTH = 50 * 10**6
 # No run is free; and an environment that was ready within this time was in the cache.
 SECONDS_TO_START, SECONDS_IF_BUILT = 0.01, 0.5
-# After a quick search, the audit still gets the time for a few builds.
+# After a search of a few seconds, the audit still gets the time for a few builds.
 LEAST_AUDIT_SECONDS = 120.0
 # Two curves have parted at this relative gap, which is beyond rounding. A few more points are watched after that.
 CURVES_PART, POINTS_AFTER_PARTING = 1e-3, 2

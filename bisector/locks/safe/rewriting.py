@@ -16,6 +16,7 @@ from bisector.locks.safe.records import HeldPin, SafeLock, SafeLockChanges
 from bisector.locks.secrets import MASK
 
 _LINE_FORMATS = (Format.REQUIREMENTS, Format.PIP_LIST, Format.CONDA_LIST, Format.CONDA_ENV)
+_TOML_FORMATS = (Format.UV, Format.POETRY, Format.PDM, Format.PYLOCK)
 # The lock's own text is under the empty path, and each file that it includes under its own.
 Texts = Mapping[str, str]
 
@@ -66,8 +67,11 @@ def _rewritten(text: str, path: str, found: Collector, changes: Sequence[Change]
         changed = lines.rewritten(text, path, found.format, changes, own)
     elif found.format is Format.PIPFILE:
         changed = text if path else pipfile.rewritten(text, changes)
-    else:
+    elif found.format in _TOML_FORMATS:
         changed = text if path else tables.rewritten(text, found.format, changes)
+    else:
+        # A format that can be read and not yet written. The result then says that it could not be changed.
+        changed = text
     return re.sub(r"\r?\n", "\r\n", changed) if text.count("\r\n") == text.count("\n") > 0 else changed
 
 
