@@ -183,7 +183,7 @@ class Series:
 
 @dataclass(frozen=True)
 class Output:
-    """What a run wrote, with paths, dates and the like masked. `own` is by the place in the repro that printed it."""
+    """What a run wrote, with paths, dates and the like masked. `own` is by the line of the repro that printed it."""
 
     own: dict[str, tuple[str, ...]] = field(default_factory=dict)
     library: tuple[str, ...] = ()

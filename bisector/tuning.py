@@ -249,6 +249,8 @@ MOST_FILES_TO_NAME = 10
 MOST_HUNKS_TO_SEPARATE = 60
 # Of packages that cannot be installed apart, so many are tried. Each costs a search of its own.
 MOST_INSEPARABLE = 3
+# So often may the blame pass from a pin to one that moved along with it.
+MOST_PIN_ROUNDS = 3
 # A safe lock that holds back more pins is no help.
 MOST_PINS_AT_FAULT = 5
 # A branch within a branch within a branch is as deep as projects go.

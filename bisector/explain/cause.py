@@ -10,7 +10,7 @@ from bisector.explain.asking import Partial
 from bisector.explain.oracle import Oracle
 from bisector.index import upstream
 from bisector.runs.exact import Runs
-from bisector.search.search import Boundary
+from bisector.search.boundary import Boundary
 from bisector.trial import Recipe
 from bisector.verdict import Culprit
 
@@ -97,6 +97,7 @@ class CommitResult:
 
 @dataclass(frozen=True)
 class Cause(Partial):
+    # It compares with the two releases of the verdict.
     oracle: Oracle
     suspect: Suspect | None = None
     # None while a dependency's own releases are still to be searched.

@@ -8,15 +8,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from bisector import tuning
 from bisector.commits import Commit, CulpritCommit, Evidence, Span
 from bisector.context import Need
 from bisector.explain.asking import BudgetError, looking_ahead
 from bisector.explain.cause import CommitNote, CommitResult, Note, Suspect
 from bisector.explain.oracle import Oracle
 from bisector.index import repositories
+from bisector.search.boundary import Boundary, large_steps
 from bisector.search.ranges import Candidate, Range, commit_range
-from bisector.search.search import Boundary, Search, is_small_step
+from bisector.search.search import Search
 from bisector.trial import Behaviour, Recipe
 
 # Stands for the old release itself, where the fork does not run.
@@ -181,8 +181,7 @@ def _is_just_like_the_releases(oracle: Oracle, boundary: Boundary) -> bool:
 
 def _of_all_steps(found: Search) -> _Stretch | None:
     """No one step makes the whole difference, so every large one is a suspect."""
-    own = found.own_boundaries
-    steps = [one for one in own if not any(is_small_step(one.values, other.step_size, tuning.DWARFED) for other in own)]
+    steps = large_steps(found.own_boundaries)
     if len(steps) <= 1:
         return _at(steps[0]) if steps else None
     suspects = [sha for step in steps for sha in step.suspects]

@@ -88,6 +88,7 @@ class Oracle:
         return History(spec, searched, context.observations, context.running, self.history.normaliser)
 
     def trial(self, recipe: Recipe, overlay: Overlay | None = None) -> Trial:
+        """At seed 0, and counted against this oracle's budget."""
         return Trial(self._release, purpose=self._purpose, recipe=recipe, overlay=overlay)
 
     def _budget(self) -> tuple[int, int]:
@@ -129,6 +130,7 @@ class Oracle:
             raise NeedError(self.room, missing)
 
     def run(self, trial: Trial) -> Observation:
+        """Its result. Until that is stored, this raises NeedError or, if the runs are spent, BudgetError."""
         if trial not in self._runs:
             self.ask_for([trial])
         return self._runs[trial]

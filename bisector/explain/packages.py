@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
-from bisector import tuning
 from bisector.commits import is_git_end
 from bisector.context import Context, Done, Need
 from bisector.explain.asking import BudgetError, NeedError, best_so_far, both
@@ -12,9 +11,9 @@ from bisector.explain.cause import ABSENT, PYTHON, Cause, PackageNote, Suspect, 
 from bisector.explain.minimiser import minimise
 from bisector.explain.oracle import Oracle, oracle_of_the_verdict
 from bisector.explain.pin_mixtures import PinMixtures
+from bisector.search.boundary import Boundary, large_steps
 from bisector.search.conclusion import Conclusion
 from bisector.search.ranges import Range, dependency_range
-from bisector.search.search import Boundary, is_small_step
 from bisector.trial import Lookup
 from bisector.verdict import Verdict
 
@@ -84,7 +83,7 @@ def _which_dependency(oracle: Oracle, mixtures: PinMixtures, names: list[str], *
     needed = minimise(names, mixtures.brings_the_change, [] if alone else [package])
     if not alone and not mixtures.brings_the_change(needed):
         needed = [package, *needed]
-    suspect = mixtures.at_fault(needed[0], needed[1:])
+    suspect = mixtures.suspect_behind(needed[0], needed[1:])
     without, with_it = both(*(partial(oracle.side, recipe, confirm=True) for recipe in (suspect.old, suspect.new)))
     if without == "new" or with_it != "new":
         return Suspect(package, oracle.old, oracle.new, is_shown=False, note=PackageNote.RUNS_DISAGREE)
@@ -127,7 +126,4 @@ def _steps_in(oracle: Oracle, releases: Range) -> list[Boundary] | None:
             return None
     whole = found.whole
     effect = whole.judge.effect(whole.usable[0], whole.usable[whole.last])
-    steps = [] if found.is_drift else [one for one in found.own_boundaries if one.effect == effect]
-    return [
-        one for one in steps if not any(is_small_step(one.values, other.step_size, tuning.DWARFED) for other in steps)
-    ]
+    return [] if found.is_drift else large_steps([one for one in found.own_boundaries if one.effect == effect])

@@ -83,7 +83,7 @@ class PinMixtures:
         ):
             name = "torch"
         already = [*self.pulled_along(name), *partners]
-        inseparable = self.that_can_matter(self.moving_with([name]) - self.moving_with(already) - {name})
+        inseparable = self.without_unused_gpu_parts(self.moving_with([name]) - self.moving_with(already) - {name})
         return Suspect(
             name,
             self.recipe(already),
@@ -92,10 +92,10 @@ class PinMixtures:
             inseparable=tuple(other for other in inseparable if other in self._old),
         )
 
-    def that_can_matter(self, names: Collection[str]) -> list[str]:
+    def without_unused_gpu_parts(self, names: Collection[str]) -> list[str]:
         return sorted(name for name in names if self._oracle.spec.gpus or not name.startswith(PARTS_OF_TORCH))
 
-    def at_fault(self, name: str, partners: Sequence[str]) -> Suspect:
+    def suspect_behind(self, name: str, partners: Sequence[str]) -> Suspect:
         """A pin whose move brings the change may only have pulled along the one that is at fault."""
         suspect = self.suspect(name, partners)
         while (pulled := self.pulled_along(suspect.package)) and self._oracle.side(suspect.old) == "new":

@@ -1,4 +1,8 @@
-"""The stage that finds which of the pins that moved between two locks is at fault, and its first bad release."""
+"""The stage that finds which of the pins that moved between two locks is at fault, and its first bad release.
+
+The oracle runs mixtures of the two locks, and says whether each behaves like the old (good) lock or the new one. When
+it lacks a run it raises, `best_so_far` asks for that run, and this code is called again later.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -39,7 +43,7 @@ def which_pin(oracle: Oracle) -> Suspect:
     if not suspect.is_shown:
         return suspect
     suspect = among_its_releases(oracle, suspect)
-    for _ in range(tuning.MOST_INSEPARABLE):
+    for _ in range(tuning.MOST_PIN_ROUNDS):
         if len(moved_pins(suspect.old, suspect.new)) == 1:
             return replace(suspect, inseparable=())
         closer = oracle.between(suspect.old, suspect.new)
@@ -49,7 +53,9 @@ def which_pin(oracle: Oracle) -> Suspect:
         if again.inseparable:
             again = _by_its_files(closer, again)
         if suspect.package in (group := (again.package, *again.inseparable)):
+            # It is still the suspect. The rest of the group cannot be installed apart from it, even here.
             return replace(suspect, inseparable=tuple(name for name in group if name != suspect.package))
+        # Another pin, which only moved along with the first, is at fault.
         suspect = among_its_releases(closer, replace(again, together_with=suspect.together_with + again.together_with))
     return suspect
 
@@ -57,11 +63,13 @@ def which_pin(oracle: Oracle) -> Suspect:
 def _among_the_moved(oracle: Oracle) -> Suspect:
     moved, mixtures = moved_pins(oracle.old, oracle.new), PinMixtures(oracle)
     if not moved:
+        # The two behave differently with the very same pins, so there is nothing to name.
         return Suspect(PYTHON, oracle.old, oracle.new, is_shown=False)
     test = mixtures.brings_the_change
     needed = minimise(smallest_group(moved, test, tuning.PIN_PATIENCE) or moved, test)
-    # Some may be needed only for the culprit to run: without those nothing runs, and without it all is well.
-    suspects = [mixtures.at_fault(name, [other for other in needed if other != name]) for name in needed]
+    # Several pins may be needed, some only so that the repro runs at all. The one at fault is that without which
+    # the others still give a good run.
+    suspects = [mixtures.suspect_behind(name, [other for other in needed if other != name]) for name in needed]
     suspect = next((suspect for suspect in suspects if oracle.side(suspect.old) == "old"), None)
     if suspect is None:
         # With no good run that lacks just one of them, none is shown to be at fault apart from the others.
@@ -70,7 +78,7 @@ def _among_the_moved(oracle: Oracle) -> Suspect:
     if oracle.side(suspect.new, confirm=True) != "new":
         return replace(suspect, is_shown=False)
     likeliest, *rest = sorted((suspect.package, *suspect.inseparable), key=_torch_first)
-    return replace(suspect, package=likeliest, inseparable=tuple(mixtures.that_can_matter(rest)))
+    return replace(suspect, package=likeliest, inseparable=tuple(mixtures.without_unused_gpu_parts(rest)))
 
 
 def _torch_first(name: str) -> tuple[bool, bool, str]:

@@ -51,7 +51,7 @@ def find_safe_lock(context: Context) -> Need[LockResult] | Done[LockResult | Non
 
 
 def _results(context: Context, first: Cause) -> Iterator[LockResult]:
-    result, cause, bad_runs = LockResult(), first, first.oracle.history.for_judge(None).exact[BAD_LOCK]
+    result, cause, bad_runs = LockResult(), first, first.oracle.history.over_seeds().exact[BAD_LOCK]
     for number in itertools.count(1):
         oracle, culprit = cause.oracle, cause.named
         if culprit is None:

@@ -38,6 +38,7 @@ def recheck(context: Context) -> Need[None] | Done[Recheck | None]:
         return Done(None)
     start = Recheck(package, oracle.newest.versions[package].partition("+")[0])
     result = best_so_far(context, start, _rechecked(oracle, start))
+    # Nothing is said of later code until all of it has been tried.
     return Need(result.requests, None) if isinstance(result, Need) else result
 
 

@@ -38,17 +38,14 @@ class Strictness:
 
     # Its part of the allowed chance of a wrong answer.
     error: float
-    # The ends are alike once their runs exclude a shift of so many times the spread between seeds.
-    shift_to_exclude: float | None = None
+    # Ask for more runs only if those in hand look different.
+    is_screening: bool
+    # Of a number that is not just screened: the ends are alike once they exclude a shift of so many seed spreads.
+    shift_to_exclude: float = 0.0
     # The ends may draw different random numbers at one seed, so that a few runs can differ by chance alone.
     draws_differ: bool = False
     # No search will check the result, since further candidates would only repeat these runs' numbers.
     is_final: bool = False
-
-    @property
-    def is_screening(self) -> bool:
-        """A screening asks for more runs only if those in hand look different."""
-        return self.shift_to_exclude is None
 
     @property
     def most_seeds(self) -> int:

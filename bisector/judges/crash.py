@@ -88,7 +88,7 @@ class CrashJudge(EventJudge):
         first, *others = map(self.failure, runs)
         return first if first and all(other and _same_values(first, other) for other in others) else None
 
-    def finer(self, good: Runs, bad: Runs) -> "CrashJudge | None":
+    def with_finer_distinction(self, good: Runs, bad: Runs) -> "CrashJudge | None":
         """The same assert may fail on other values in each."""
         one, other = self._shared_failure(good), self._shared_failure(bad)
         if self.needs_same_values or not one or not other or len(good) < 2 or _same_values(one, other):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from bisector import tuning
 from bisector.judges.events import EventJudge
-from bisector.judges.evidence import LARGEST_EXPONENT, TINY, is_moderate
+from bisector.judges.evidence import LARGEST_EXPONENT, TINY, is_finite_and_not_huge
 from bisector.judges.level import LevelJudge
 from bisector.judges.measures import Measure
 from bisector.runs.exact import Runs
@@ -16,7 +16,10 @@ from bisector.trial import Observation
 
 @dataclass(frozen=True, kw_only=True)
 class DivergenceJudge(EventJudge):
-    """A run diverges if its measure is not finite, or lies outside `healthy`."""
+    """A run diverges if its measure is not finite, or lies outside `healthy`.
+
+    The event is what the bad version does. That is to diverge or, if it is the good version that diverges, not to.
+    """
 
     measure: Measure
     healthy: tuple[float, float] = (-math.inf, math.inf)
@@ -40,7 +43,8 @@ def divergence_judge(
     symptom = replace(level.symptom, kind="divergence", number=None)
     judge = DivergenceJudge(name=level.name, symptom=symptom, rank=level.rank, measure=level.measure)
     a, b = ([value for _, value in level.by_seed(runs)] for runs in (good, bad))
-    on_good, on_bad = (list(filter(is_moderate, values)) for values in (a, b))
+    on_good, on_bad = (list(filter(is_finite_and_not_huge, values)) for values in (a, b))
+    # Half of the good runs are not finite, and most of the bad ones are: the bad version is the better one.
     if 2 * len(on_good) <= len(a) and 2 * len(on_bad) > len(b):
         return replace(judge, event_is="better")
     if len(on_bad) < len(b):
@@ -49,18 +53,17 @@ def divergence_judge(
         # What explodes on one release is often NaN on the next.
         limit = tuning.EXPLOSION * max(level.measure.extent(good[0]), *map(abs, on_good), tuning.LEAST_HEALTHY_EXTENT)
         return replace(judge, healthy=(-limit, limit)) if math.isfinite(limit) else judge
-    healthy = outliers and len(on_good) >= tuning.FEWEST_SEEDS and _without_outliers(level, on_good, on_bad, between)
-    return (
-        replace(judge, healthy=healthy, fewest_runs=tuning.RUNS_FOR_AN_OUTLIER, counts_outliers=True)
-        if healthy
-        else None
-    )
+    if not outliers or len(on_good) < tuning.FEWEST_SEEDS:
+        return None
+    if (healthy := _without_outliers(level, on_good, on_bad, between)) is None:
+        return None
+    return replace(judge, healthy=healthy, fewest_runs=tuning.RUNS_FOR_AN_OUTLIER, counts_outliers=True)
 
 
 def _without_outliers(
     level: LevelJudge, good: Sequence[float], bad: Sequence[float], between: Sequence[Runs]
 ) -> tuple[float, float] | None:
-    """The range of healthy values, if some version has runs both in it and far from it. Else the level has moved."""
+    """The range of healthy values. None unless some version has runs both in it and far outside."""
     is_wide = level.measure.logarithmic or max(good) > tuning.OUTLIER_LOG_RATIO * min(good)
     logarithmic = is_wide and min(*good, *bad) > 0
 
@@ -73,8 +76,10 @@ def _without_outliers(
     far = [distance for value in large if (distance := abs(scaled(value) - centre)) > reach]
 
     def has_both_kinds(runs: Runs) -> bool:
+        """A run well within the cluster, and one that is NaN or at least halfway to the nearest outlier."""
         distances = [abs(scaled(value) - centre) for _, value in level.by_seed(runs)]
-        return any(d <= reach / 2 for d in distances) and any(not d < max(reach, min(far) / 2) for d in distances)
+        outside = max(reach, min(far) / 2)
+        return any(d <= reach / 2 for d in distances) and any(math.isnan(d) or d >= outside for d in distances)
 
     if not far or (len(far) == len(bad) and not any(map(has_both_kinds, between))):
         return None

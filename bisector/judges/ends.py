@@ -118,7 +118,7 @@ def _compare_at_the_same_seed(finder: SymptomFinder, clean_runs: int) -> Compari
         return None
     if not finder.series_names and (spec.metric or spec.judge == "metric"):
         return None
-    if identical.look_identical(finder):
+    if identical.look_identical(finder, finder.further_events):
         found = identical.runs_needed(finder, clean_runs) or compare_repeats(finder) or finder.volatile_shift()
         return found or all_clear(finder, identical.Identical(finder))
     # What differs may only be a time or an id, and one repeat shows that more cheaply than seeds do.
@@ -151,7 +151,7 @@ def _compare_over_seeds(finder: SymptomFinder, clean_runs: int) -> Comparison:
 
 def _find_symptom(finder: SymptomFinder, clean_runs: int) -> Comparison | None:
     spec, good, bad = finder.spec, finder.good, finder.bad
-    strictness = Strictness(finder.error, None if finder.is_screening else 1.0)
+    strictness = Strictness(finder.error, finder.is_screening)
     if spec.has_patterns and (matched := compare_patterns(spec, good, bad, strictness, clean_runs)):
         return matched
     crash = _compare_failures(finder, strictness)
@@ -224,5 +224,5 @@ def _good_end_fails(good: End, bad: End) -> Comparison:
         return NeitherPasses()
     judge = CrashJudge(signature=on_bad)
     return setup_failures.cannot_start(good, on_both_ends=True) or BothFail(
-        values_differ=bool(judge.finer(judge.usable_runs(good.runs), judge.usable_runs(bad.runs)))
+        values_differ=bool(judge.with_finer_distinction(judge.usable_runs(good.runs), judge.usable_runs(bad.runs)))
     )

@@ -14,7 +14,7 @@ Floats = NDArray[np.float64]
 TINY, LARGEST_EXPONENT, _HUGE = 1e-300, 700, 1e100
 
 
-def is_moderate(value: float) -> bool:
+def is_finite_and_not_huge(value: float) -> bool:
     """Finite, and small enough to be squared."""
     return abs(value) < _HUGE
 

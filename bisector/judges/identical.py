@@ -3,13 +3,13 @@
 import math
 import statistics
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bisector import tuning
-from bisector.judges import output
 from bisector.judges.comparison import MoreRuns, NoDifference, missing_repeats, missing_seeds
+from bisector.judges.events import EventJudge
 from bisector.judges.results import Results
-from bisector.trial import Observation
 
 
 @dataclass(frozen=True)
@@ -17,24 +17,14 @@ class Identical(NoDifference):
     results: Results
 
 
-def _lacks_a_series(results: Results, good: Observation, bad: Observation) -> bool:
-    return any(name in good.series and name not in bad.series for name in results.required_series)
-
-
-def _is_reworded(results: Results) -> bool:
-    good, bad = results.good.passed, results.bad.passed
-    return any(output.wording_judge(site, good, bad) for site in output.judged_by_wording(results))
-
-
-def look_identical(results: Results) -> bool:
-    """In the runs so far, and but for rounding."""
+def look_identical(results: Results, events: Sequence[EventJudge]) -> bool:
+    """In their results, but for rounding, and in these events. It goes by the runs so far."""
     ends = results.good, results.bad
     if not results.pairs or any(len(end.passed) < len(end.runs) for end in ends):
         return False
-    if any(results.differences_by_seed) or any(_lacks_a_series(results, *pair) for pair in results.pairs):
+    if results.differing or any(one.shows(b) and not one.shows(a) for one in events for a, b in results.pairs):
         return False
-    each_repeats = not any(results.differences(end.at_seed_0[0], run) for end in ends for run in end.at_seed_0[1:])
-    return each_repeats and not _is_reworded(results)
+    return not any(results.differences(end.at_seed_0[0], run) for end in ends for run in end.at_seed_0[1:])
 
 
 def are_exactly_equal(results: Results) -> bool:

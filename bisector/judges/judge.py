@@ -88,7 +88,7 @@ class Judge(ABC):
         """Whether no seed moves the result, and other random numbers would explain how the two groups differ."""
         return False
 
-    def finer(self, good: Runs, bad: Runs) -> "Judge | None":
+    def with_finer_distinction(self, good: Runs, bad: Runs) -> "Judge | None":
         """A judge that tells apart two groups that are both bad to this one, if they plainly differ."""
         return None
 

@@ -17,7 +17,7 @@ from bisector.judges.comparison import (
     is_mostly_unusable,
     more_runs,
 )
-from bisector.judges.evidence import TINY, Evidence, is_moderate
+from bisector.judges.evidence import TINY, Evidence, is_finite_and_not_huge
 from bisector.judges.judge import Judge
 from bisector.judges.level_model import Sample
 from bisector.judges.measures import CurveMeasure, FinalLevel, LastStep, Measure
@@ -55,7 +55,7 @@ class LevelJudge(Judge):
     def scaled(self, sample: Sample) -> Sample:
         if self.measure.logarithmic:
             return [(seed, math.log(max(value, TINY))) for seed, value in sample]
-        return [(seed, value if is_moderate(value) else value * math.inf) for seed, value in sample]
+        return [(seed, value if is_finite_and_not_huge(value) else value * math.inf) for seed, value in sample]
 
     def typical(self, runs: Runs) -> float:
         return _typical(self.by_seed(runs))
@@ -177,7 +177,7 @@ def _looks_different(spec: Spec, judge: LevelJudge, a: Sample, b: Sample, error:
     """Whether the runs in hand, however few, hint at a shift that matters."""
     if spec.varies_seed and _agree_seed_by_seed(judge, a, b, 1):
         return False
-    a, b = ([(seed, value) for seed, value in sample if is_moderate(value)] for sample in (a, b))
+    a, b = ([(seed, value) for seed, value in sample if is_finite_and_not_huge(value)] for sample in (a, b))
     if not a or not b or not judge.is_large(start := _typical(a), end := _typical(b)):
         return False
     freedom = len(a) + len(b) - 2
@@ -224,7 +224,8 @@ def _compare_noisy(spec: Spec, judge: LevelJudge, good: End, bad: End, strictnes
     largest = abs(shift.size) + _NORMAL.inv_cdf((1 + spec.confidence) / 2) * widening * shift.error
     # Where the seed moves both ends alike, a shift that is small beside their spread can still be plain.
     is_emerging = abs(shift.size) >= max(least, tuning.EMERGING_ERRORS * shift.error)
-    if may_run and (is_emerging or largest >= max(least, (strictness.shift_to_exclude or 0) * shift.spread)):
+    to_exclude = least if strictness.is_screening else max(least, strictness.shift_to_exclude * shift.spread)
+    if may_run and (is_emerging or largest >= to_exclude):
         return more_runs(good, bad)
     if largest >= least and shift.evidence >= tuning.EVIDENCE_FOR_DOUBT * (1 - spec.confidence) / strictness.error:
         return TooNoisy(judge)

@@ -13,7 +13,7 @@ from typing import ClassVar, TypedDict
 import numpy as np
 
 from bisector import tuning
-from bisector.judges.evidence import TINY, is_moderate
+from bisector.judges.evidence import TINY, is_finite_and_not_huge
 from bisector.metrics import lines, names
 from bisector.metrics.curves import mean_of_last_quarter, shape_of
 from bisector.metrics.names import Better
@@ -295,7 +295,7 @@ def shape_measures(level: FinalLevel, good: Runs, bad: Runs) -> Iterator[CurveMe
     curve = _SameCurve(metric=level.metric, grid=grid, complete_at=level.complete_at)
     stride = max(a.stride, b.stride, 1)
     yield LastStep(**curve, slack=max(2 * stride, tuning.LAST_STEP_SLACK * grid[-1]) if grid else 0)
-    if healthy := [shape for shape in shapes if all(map(is_moderate, shape.values))]:
+    if healthy := [shape for shape in shapes if all(map(is_finite_and_not_huge, shape.values))]:
         span = max(min(a.span, b.span), grid[-1] - grid[0]) if grid else min(a.span, b.span)
         yield from _scaled_to(healthy, curve, level.better, span, stride)
 

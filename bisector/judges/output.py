@@ -22,7 +22,7 @@ Printed = Mapping[Key, str]
 
 def steady_values(site: PrintSite, runs: Runs) -> Printed:
     """Those that all of the runs agree on. It takes two runs."""
-    first, *others = [shown for run in runs if (shown := site.values(run)) is not None] or [{}]
+    first, *others = [shown for run in runs if (shown := site.printed_values(run)) is not None] or [{}]
     varying = {key for shown in others for key in values.differing(first, shown)}
     return {key: token for key, token in first.items() if key not in varying} if others else {}
 
@@ -51,7 +51,7 @@ class ValuesJudge(PrintedJudge):
     rank: Rank = Rank.OUTPUT
 
     def shows(self, run: Observation) -> bool | None:
-        if (shown := self.site.values(run)) is None:
+        if (shown := self.site.printed_values(run)) is None:
             return None
         if self.of_bad:
             return self.watched.keys() <= shown.keys() and not values.differing(self.watched, shown)
@@ -59,13 +59,13 @@ class ValuesJudge(PrintedJudge):
 
     def is_like(self, run: Observation, runs: Runs, others: Runs) -> bool:
         usual = {key: token for key, token in steady_values(self.site, runs).items() if key in self.watched}
-        return not values.differing(usual, self.site.values(run) or {})
+        return not values.differing(usual, self.site.printed_values(run) or {})
 
     def may_be_random(self, start: Runs, end: Runs) -> bool:
         one, other = ({self.site.lines(run) or () for run in runs} for runs in (start, end))
         if len(one) > 1 or len(other) > 1:
             return False
-        a, b = (self.site.values(runs[0]) or {} for runs in (start, end))
+        a, b = (self.site.printed_values(runs[0]) or {} for runs in (start, end))
         small = [_is_small_change(a[key], b[key], end[0]) for key in values.differing(a, b)]
         return (bool(small) and all(small)) or explains_lines(one.pop(), other.pop())
 
@@ -110,7 +110,7 @@ def values_judge(site: PrintSite, results: Results, others: Sequence[Runs]) -> V
 
 def _count_changes(site: PrintSite, expected: Printed, runs: Runs) -> Counter[Key]:
     """In how many of the runs each value is not as expected."""
-    return Counter(key for run in runs for key in values.differing(expected, site.values(run) or {}))
+    return Counter(key for run in runs for key in values.differing(expected, site.printed_values(run) or {}))
 
 
 def _least_likely_by_chance(
@@ -120,7 +120,7 @@ def _least_likely_by_chance(
     keys = [key for key, count in changes.items() if count >= (runs if in_every_run else runs / 2)]
     for group in elsewhere:
         if keys and len(group) > 1:
-            varying = _count_changes(site, site.values(group[0]) or {}, group)
+            varying = _count_changes(site, site.printed_values(group[0]) or {}, group)
             keys = [key for key in keys if key not in varying]
     most = max((changes[key] for key in keys), default=0)
     keys = [key for key in keys if changes[key] == most]

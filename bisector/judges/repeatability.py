@@ -49,7 +49,7 @@ def compare_repeats(results: Results) -> Comparison | None:
     """Runs each end again at seed 0, unless they agree in everything that depends on the seed."""
     good, bad = results.good, results.bad
     is_suspect = _has_new_unseeded_generator(results)
-    if not (is_suspect or any(results.differences_by_seed)) or not (good.at_seed_0 and bad.at_seed_0):
+    if not (is_suspect or results.differing) or not (good.at_seed_0 and bad.at_seed_0):
         return None
     if len(good.runs) < 2:
         return more_runs(good)

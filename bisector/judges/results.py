@@ -37,7 +37,7 @@ class Result:
     def token(self, run: Observation) -> str | None:
         """The printed value, or the series' final level, as text. None if the run does not give it."""
         if self.site and self.key:
-            return (self.site.values(run) or {}).get(self.key)
+            return (self.site.printed_values(run) or {}).get(self.key)
         series = run.series.get(self.name) if run.status == "passed" else None
         return repr(series.tail) if series else None
 
@@ -152,7 +152,7 @@ class Results:
     def _all_results(self) -> list[Result]:
         found = [Result(name) for name in self.series_names]
         for site in (*self.own_sites, *filter(None, [self._library_site])):
-            keys = dict.fromkeys(key for run in self.good.passed[:2] for key in site.values(run) or ())
+            keys = dict.fromkeys(key for run in self.good.passed[:2] for key in site.printed_values(run) or ())
             found += [Result(site.name, key, site) for key in keys]
         return found
 

@@ -12,7 +12,7 @@ from bisector import tuning
 from bisector.judges import count_model
 from bisector.judges.comparison import CannotTell, Comparison, more_runs
 from bisector.judges.events import EventJudge
-from bisector.judges.evidence import Evidence, is_moderate
+from bisector.judges.evidence import Evidence, is_finite_and_not_huge
 from bisector.judges.level import LevelJudge
 from bisector.judges.printed_numbers import PrintedNumber
 from bisector.judges.results import Results
@@ -88,7 +88,11 @@ def _a_library_draws(results: Results) -> bool:
 
 def _pairs(level: LevelJudge, results: Results) -> Pairs:
     a, b = dict(level.by_seed(results.good.passed)), dict(level.by_seed(results.bad.passed))
-    return [(a[seed], b[seed]) for seed in sorted(a.keys() & b.keys()) if is_moderate(abs(a[seed]) + abs(b[seed]))]
+    return [
+        (a[seed], b[seed])
+        for seed in sorted(a.keys() & b.keys())
+        if is_finite_and_not_huge(abs(a[seed]) + abs(b[seed]))
+    ]
 
 
 def _correlations(pairs: Pairs) -> tuple[float, float]:

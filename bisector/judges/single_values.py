@@ -1,4 +1,7 @@
-"""One number among many, as in a table or an image. All are screened, and only the most suspicious are compared."""
+"""One number among many, as in a table or an image. Comparing each over seeds would take too many runs.
+
+So all are ranked by how far apart the good and the bad version are in the runs at hand, and only the top few compared.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -6,7 +9,7 @@ from dataclasses import dataclass, replace
 from bisector import tuning
 from bisector.judges import level_model
 from bisector.judges.comparison import Comparison, NoDifference, Strictness, more_runs
-from bisector.judges.evidence import is_moderate
+from bisector.judges.evidence import is_finite_and_not_huge
 from bisector.judges.judge import Judge
 from bisector.judges.level import LevelJudge, compare_levels
 from bisector.judges.measures import FinalLevel
@@ -18,7 +21,7 @@ from bisector.verdict import Symptom
 
 @dataclass(frozen=True, kw_only=True)
 class Point(FinalLevel):
-    """One of the points that were kept of a series."""
+    """One point of a series' shape, which is the thinned copy that is kept of it."""
 
     index: int
 
@@ -40,10 +43,10 @@ def points(name: str, good: Runs, bad: Runs) -> list[Point]:
     )
 
 
-def _suspicion(judge: LevelJudge, results: Results) -> float:
+def _gap(judge: LevelJudge, results: Results) -> float:
     """How far apart the ends are, in standard deviations; 0 if the shift is too small to matter."""
     a, b = judge.by_seed(results.good.passed), judge.by_seed(results.bad.passed)
-    if not a or not b or len(a) == len(b) == 1 or not all(is_moderate(value) for _, value in (*a, *b)):
+    if not a or not b or len(a) == len(b) == 1 or not all(is_finite_and_not_huge(value) for _, value in (*a, *b)):
         return 0.0
     start, end = (sum(value for _, value in side) / len(side) for side in (a, b))
     return level_model.surprise(a, b) if judge.is_large(start, end) else 0.0
@@ -52,16 +55,17 @@ def _suspicion(judge: LevelJudge, results: Results) -> float:
 def compare_single_values(
     results: Results, judges: Sequence[LevelJudge], strictness: Strictness
 ) -> Iterator[Comparison]:
-    """Together they get the allowed error of one symptom."""
     good, bad = results.good, results.bad
-    if not any(results.differences_by_seed):
+    if not results.differing:
         return
-    suspects = sorted(((_suspicion(judge, results), judge) for judge in judges), key=lambda entry: -entry[0])
-    each = replace(strictness, error=strictness.error / max(1, len(judges)), shift_to_exclude=None)
+    ranked = sorted(((_gap(judge, results), judge) for judge in judges), key=lambda entry: -entry[0])
+    # Together they may raise a false alarm as often as one other symptom may.
+    each = replace(strictness, error=strictness.error / max(1, len(judges)), is_screening=True)
+    # With other random numbers, a value such as a class label can look changed at a few seeds by chance.
     lacks_seeds = strictness.draws_differ and results.lacks_seeds(tuning.SEEDS_FOR_A_SINGLE_VALUE)
-    for suspicion, judge in suspects[: tuning.MOST_SINGLE_VALUES_COMPARED]:
-        result = compare_levels(results.spec, judge, good, bad, each) if suspicion else None
-        is_worth_seeds = suspicion > tuning.SINGLE_VALUE_SURPRISE and not strictness.is_screening
+    for gap, judge in ranked[: tuning.MOST_SINGLE_VALUES_COMPARED]:
+        result = compare_levels(results.spec, judge, good, bad, each) if gap else None
+        is_worth_seeds = gap > tuning.SINGLE_VALUE_SURPRISE and not strictness.is_screening
         if lacks_seeds and (isinstance(result, Judge) or is_worth_seeds):
             yield more_runs(good, bad)
         elif result and not isinstance(result, NoDifference):

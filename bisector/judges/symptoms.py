@@ -1,6 +1,7 @@
 """Which of a repro's numbers and output are compared, in which order, and with what share of the allowed error.
 
-A new kind of symptom is offered in `SymptomFinder._by_importance`.
+The allowed error is the chance of a wrong answer that the user accepts: 5% by default. The more things are compared,
+the less of it each gets. New symptoms are added in `measures.py` or `further_events.py`.
 """
 
 from collections.abc import Iterator, Sequence
@@ -21,6 +22,7 @@ from bisector.judges.comparison import (
 )
 from bisector.judges.divergence import DivergenceJudge, divergence_judge
 from bisector.judges.events import EventJudge, compare_events
+from bisector.judges.further_events import further_event_judges
 from bisector.judges.judge import Judge, Rank
 from bisector.judges.level import LevelJudge, compare_levels
 from bisector.judges.measures import Cost, Excursion, FinalLevel, Measure
@@ -33,23 +35,9 @@ from bisector.metrics.names import better_by_name, is_cost
 from bisector.runs.exact import Runs
 from bisector.runs.matching import format_error
 from bisector.runs.print_sites import PrintSite
-from bisector.trial import Observation
-from bisector.verdict import Effect, Symptom
 
 # The comparisons of symptoms that matter about equally. None stands for one that has nothing to say.
 Group = Sequence[Comparison | None]
-
-
-@dataclass(frozen=True, kw_only=True)
-class MissingSeriesJudge(EventJudge):
-    name: str = "metric"
-    rank: Rank = Rank.MISSING_SERIES
-    event_is: Effect = "changed"
-    fewest_runs: int = tuning.FEWEST_SEEDS
-    fewest_events: int = 2
-
-    def shows(self, run: Observation) -> bool | None:
-        return self.metric not in run.series if run.status == "passed" else None
 
 
 @dataclass(frozen=True)
@@ -87,7 +75,7 @@ class SymptomFinder(Results):
 
     def _by_importance(self) -> Iterator[Group]:
         yield self._compare_numbers(Rank.ASKED, Rank.ASKED_SHAPE, Rank.QUALITY, Rank.QUALITY_SHAPE)
-        yield list(self._compare_missing_series())
+        yield list(self._compare_further_events(important=True))
         if self.spec.measures_cost:
             return
         yield [None if self.is_screening else compare_repeats(self)]
@@ -95,7 +83,7 @@ class SymptomFinder(Results):
         yield self._after_a_repeat(self._compare_numbers(Rank.OUTPUT))
         yield self._after_a_repeat(self._compare_single_values(self._printed_numbers[1], Rank.OUTPUT))
         yield self._after_a_repeat(self._compare_seed_by_seed(Rank.OUTPUT))
-        yield self._after_a_repeat(list(self._compare_wording()))
+        yield self._after_a_repeat(list(self._compare_further_events(important=False)))
         yield self._after_a_repeat(self._compare_numbers(Rank.OTHER))
         yield self._after_a_repeat(self._compare_single_values(self._points_of_differing_series(), Rank.OTHER))
         yield self._after_a_repeat(self._compare_seed_by_seed(Rank.OTHER))
@@ -104,7 +92,7 @@ class SymptomFinder(Results):
 
     def _after_a_repeat(self, group: Group) -> Group:
         """Output may differ in a time or an id, so it is not trusted before a repeat has shown what varies anyway."""
-        is_unsure = any(group) and not self.good.noise_is_known and any(self.differences_by_seed)
+        is_unsure = any(group) and not self.good.noise_is_known and bool(self.differing)
         return [need] if is_unsure and (need := missing_repeats(self.good, 2)) else group
 
     def _runs_for(self, group: Group) -> MoreRuns | None:
@@ -129,7 +117,7 @@ class SymptomFinder(Results):
             share, excluded = (1 - tuning.FIRST_ERROR_SHARE) / 2 / sharers, tuning.OTHER_SHIFT_TO_EXCLUDE
         draws_differ = self.spec.varies_seed and self.draws_differ
         is_final = draws_differ and (self.are_neighbours or self._another_version_repeats_an_end)
-        return Strictness(self.error * share, None if self.is_screening else excluded, draws_differ, is_final)
+        return Strictness(self.error * share, self.is_screening, excluded, draws_differ, is_final)
 
     @cached_property
     def _another_version_repeats_an_end(self) -> bool:
@@ -243,14 +231,17 @@ class SymptomFinder(Results):
             return counted if isinstance(counted, MoreRuns) and is_frequent else levels
         return (levels or counted) if isinstance(counted, NoDifference) else (counted or levels)
 
-    def _compare_missing_series(self) -> Iterator[Comparison | None]:
-        for name in self.required_series:
-            judge = MissingSeriesJudge(symptom=Symptom("presence", name))
-            # A line that only some seeds of the good end print is no series that went missing.
-            if judge.count(self.bad.runs)[0] and not judge.count(self.good.runs)[0]:
-                is_in_some_runs = name in self.bad_series
-                result = self.compare_events(judge, replace(self._strictness(), draws_differ=is_in_some_runs))
-                yield None if isinstance(result, Reason) and is_in_some_runs else result
+    @cached_property
+    def further_events(self) -> list[EventJudge]:
+        return list(further_event_judges(self))
+
+    def _compare_further_events(self, *, important: bool) -> Iterator[Comparison | None]:
+        for judge in (one for one in self.further_events if (one.rank <= Rank.MISSING_SERIES) == important):
+            events, runs = judge.count(self.bad.runs)
+            if events and not judge.count(self.good.runs)[0]:
+                # What shows at some seeds only may come from other random numbers, and is then not worth a word.
+                result = self.compare_events(judge, replace(self._strictness(), draws_differ=events < runs))
+                yield None if isinstance(result, Reason) and events < runs else result
 
     def _compare_steady_values(self) -> Iterator[Comparison | None]:
         for site, results in self._results_by_site.items():
@@ -263,11 +254,6 @@ class SymptomFinder(Results):
                 yield None if isinstance(result, Reason) and strictness.draws_differ else result
             elif not self.is_screening and self.lacks_seeds(tuning.FEWEST_SEEDS):
                 yield more_runs(self.good, self.bad)
-
-    def _compare_wording(self) -> Iterator[Comparison | None]:
-        for site in output.judged_by_wording(self):
-            if judge := output.wording_judge(site, self.good.passed, self.bad.passed):
-                yield self.compare_events(judge, self._strictness())
 
     def _compare_single_values(self, found: Sequence[Measure], rank: Rank) -> Group:
         judges = [self._level_judge(measure, rank) for measure in found]
@@ -287,7 +273,9 @@ class SymptomFinder(Results):
         for name, series in self.good_series.items():
             if series.volatile and not is_cost(name) and (series.own or not self.has_own_results):
                 judge = self._level_judge(FinalLevel(metric=name), Rank.OTHER)
-                result = compare_levels(self.spec, judge, self.good, self.bad, Strictness(self._strictness().error))
+                result = compare_levels(
+                    self.spec, judge, self.good, self.bad, Strictness(self._strictness().error, is_screening=True)
+                )
                 if isinstance(result, Judge | MoreRuns):
                     return result if isinstance(result, MoreRuns) else OnlyAVolatileNumberShifts(judge)
         return None

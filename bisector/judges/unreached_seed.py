@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bisector import tuning
-from bisector.judges.evidence import Floats, is_moderate
+from bisector.judges.evidence import Floats, is_finite_and_not_huge
 from bisector.metrics import lines
 from bisector.trial import Observation, Shape
 
@@ -24,7 +24,11 @@ def _scatter(values: Floats) -> float:
 
 
 def _within_scatter(one: Floats, other: Floats) -> bool:
-    if len(one) != len(other) or len(one) < tuning.POINTS_FOR_SCATTER or not all(map(is_moderate, (*one, *other))):
+    if (
+        len(one) != len(other)
+        or len(one) < tuning.POINTS_FOR_SCATTER
+        or not all(map(is_finite_and_not_huge, (*one, *other)))
+    ):
         return False
     gap, (calm, rough) = other - one, sorted((_scatter(one), _scatter(other)))
     shift = max(abs(float(quarter.mean())) for quarter in np.array_split(gap, 4))

@@ -9,6 +9,8 @@ _LONGEST_SHOWN = 200
 
 
 class Format(StrEnum):
+    """A value that is a file's name is also what a safe lock of that format is saved as."""
+
     REQUIREMENTS = "requirements"
     PIP_LIST = "pip list"
     CONDA_LIST = "conda list"

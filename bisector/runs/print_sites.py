@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
-from bisector.metrics import values
-from bisector.metrics.values import Key, Lines
+from bisector.metrics.values import COUNT, Key, Lines, Value, facts, is_plain, values, words
 from bisector.runs.exact import Runs
 from bisector.trial import Observation
 from bisector.verdict import Symptom
@@ -26,9 +25,9 @@ def printed(run: Observation, site: str) -> Lines | None:
 
 @lru_cache(maxsize=4096)
 def worded_as(shown: Lines, other: Lines) -> Lines:
-    """The lines whose words are those of a line of `other`. This drops a library's lines that come and go."""
-    known = set(map(values.words, other))
-    return tuple(line for line in shown if values.words(line) in known)
+    """The lines that have the words of a line of `other`, whatever their values."""
+    known = set(map(words, other))
+    return tuple(line for line in shown if words(line) in known)
 
 
 @dataclass(frozen=True)
@@ -45,14 +44,16 @@ class PrintSite:
         shown = printed(run, self.name)
         return worded_as(shown, self.reference) if shown and self.name == LIBRARY else shown
 
-    def located_values(self, run: Observation) -> Mapping[Key, values.Value]:
-        return values.values(self.lines(run) or (), self.reference)
+    def located_values(self, run: Observation) -> Mapping[Key, Value]:
+        """Each with the number of the line that holds it."""
+        return values(self.lines(run) or (), self.reference)
 
-    def values(self, run: Observation) -> Mapping[Key, str] | None:
-        """As text, by label and position. Of the repro's own lines, how many there are is a value too."""
+    def printed_values(self, run: Observation) -> Mapping[Key, str] | None:
+        """As text, by (the word before it, its position among those with that word)."""
         if (shown := self.lines(run)) is None:
             return None
-        found = values.facts(shown, self.reference)
+        found = facts(shown, self.reference)
         if self.name != LIBRARY:
             return found
-        return {key: token for key, token in found.items() if key[1] != values.COUNT and values.is_plain(token)}
+        # The key (word, COUNT) holds how many values follow that word. A library's chatter may change that freely.
+        return {key: token for key, token in found.items() if key[1] != COUNT and is_plain(token)}

@@ -8,9 +8,8 @@ from dataclasses import replace
 
 from bisector import tuning
 from bisector.judges.crash import same_failure
-from bisector.search import next_runs as plain
 from bisector.search.belief import Belief, Window
-from bisector.search.next_runs import RunRequest
+from bisector.search.next_runs import RunRequest, next_runs
 from bisector.trial import Observation
 
 
@@ -68,20 +67,20 @@ def maybe_broken_by_borrowing(belief: Belief) -> list[int]:
     ]
 
 
-def next_runs(belief: Belief, window: Window, count: int, built: Collection[str]) -> RunRequest | None:
-    """The plain next runs, which may borrow on the way to the two neighbours."""
+def next_runs_or_cheaper(belief: Belief, window: Window, count: int, built: Collection[str]) -> RunRequest | None:
+    """As `next_runs`, with leave to borrow on the way to the two neighbours."""
     if not is_allowed(belief):
-        return plain.next_runs(belief, window, count, built)
+        return next_runs(belief, window, count, built)
     if len(broken := maybe_broken_by_borrowing(belief)) >= tuning.FAILURES_THAT_BLAME_A_BUILD:
         return _in_own_environments(belief, broken[:1])
     steering = for_steering(belief)
     near = window if steering is belief else steering.likeliest()
-    request, neighbours = plain.next_runs(steering, near, count, built), {near.before, near.first}
+    request, neighbours = next_runs(steering, near, count, built), {near.before, near.first}
     has_arrived = request is None or (request.purpose == "confirm" and set(request.indices) <= neighbours)
     if has_arrived and (unseen := [i for i in sorted(neighbours) if not belief.history.exact.get(belief.ids[i])]):
         return _in_own_environments(belief, unseen)
     if request is None:
-        return None if steering is belief else plain.next_runs(belief, window, count, built)
+        return None if steering is belief else next_runs(belief, window, count, built)
     return replace(request, may_borrow=_worth_borrowing(belief, steering, request, neighbours))
 
 

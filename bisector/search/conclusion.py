@@ -8,9 +8,10 @@ from bisector import tuning
 from bisector.context import Context, Done, Need
 from bisector.judges.judge import Judge, Rank
 from bisector.search.belief import Belief, Window
+from bisector.search.boundary import Boundary
 from bisector.search.ends import ComparedEnds
 from bisector.search.leading import leading
-from bisector.search.search import Boundary, Part, Search, search
+from bisector.search.search import Part, Search, search
 from bisector.verdict import Outcome
 
 

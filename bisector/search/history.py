@@ -82,9 +82,15 @@ class History:
         crashed_at_exit = run.failure and run.status == "passed" and self.spec.judge == "crash"
         return self.normaliser.normalised(replace(run, status="failed") if crashed_at_exit else run)
 
-    def for_judge(self, judge: Judge | None) -> "History":
-        """With repetitions in place of seeds, if the judge goes by those. With no judge, as the question has it."""
-        varies_seed = self.spec.varies_seed and not (judge and judge.at_one_seed)
+    def for_judge(self, judge: Judge) -> "History":
+        """With repetitions of seed 0 in place of one run a seed, if the judge goes by those."""
+        return self._with(self.spec.varies_seed and not judge.at_one_seed)
+
+    def over_seeds(self) -> "History":
+        """With one run a seed again, unless the question itself keeps to one seed."""
+        return self._with(self.spec.varies_seed)
+
+    def _with(self, varies_seed: bool) -> "History":
         if varies_seed == self.varies_seed:
             return self
         other = copy.copy(self)

@@ -2,7 +2,8 @@
 
 from bisector import tuning
 from bisector.judges.judge import Rank
-from bisector.search.search import Boundary, Search, is_small_step
+from bisector.search.boundary import Boundary, is_small_step
+from bisector.search.search import Search
 from bisector.verdict import Effect
 
 

@@ -2,85 +2,32 @@
 
 It narrows a range to a boundary: the two neighbours between which a symptom starts. Then it checks for a second change.
 If a neighbour is not like the end on its side, that part of the range is searched too, for whatever differs there.
+
+A judge says whether runs show the symptom, and a belief holds each candidate's chance of being the first that does.
+Nothing is kept between calls: each goes through the runs so far, and returns at the first thing that needs more.
 """
 
-import math
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from bisector import tuning
-from bisector.commits import is_git_end
 from bisector.context import Done, Need
 from bisector.judges import ends
-from bisector.judges.comparison import Comparison, MoreRuns
+from bisector.judges.comparison import CannotTell, Comparison, MoreRuns
 from bisector.judges.judge import Judge
-from bisector.runs.exact import Runs
 from bisector.search import all_changes, audit, borrowing, drift
 from bisector.search.batches import batch_for
 from bisector.search.belief import Belief, Window
+from bisector.search.boundary import Boundary, is_small_step
 from bisector.search.history import History, Room
 from bisector.search.next_runs import RunRequest
 from bisector.search.ranges import Range
-from bisector.verdict import Effect, RangeReason
-
-
-@dataclass(frozen=True)
-class Boundary:
-    """A symptom starts after `before`, and by `first`."""
-
-    belief: Belief
-    window: Window
-    # Set where the search did not get as far as two neighbours.
-    not_narrowed: RangeReason | None = None
-
-    @property
-    def judge(self) -> Judge:
-        return self.belief.judge
-
-    @property
-    def before(self) -> str:
-        return self.belief.ids[self.window.before]
-
-    @property
-    def first(self) -> str:
-        return self.belief.ids[self.window.first]
-
-    @property
-    def suspects(self) -> tuple[str, ...]:
-        return tuple(self.belief.ids[self.window.before + 1 : self.window.first + 1])
-
-    @property
-    def runs(self) -> tuple[Runs, Runs]:
-        """Of `before` and of `first`."""
-        return self.belief.usable[self.window.before], self.belief.usable[self.window.first]
-
-    @property
-    def effect(self) -> Effect:
-        return self.judge.effect(*self.runs)
-
-    @property
-    def values(self) -> tuple[float, float] | None:
-        return self.judge.values(*self.runs)
-
-    @property
-    def step_size(self) -> float:
-        return abs(values[1] - values[0]) if (values := self.values) else math.inf
-
-    @property
-    def range_reason(self) -> RangeReason | None:
-        # A commit that was given as an end stands for all that lead up to it.
-        unreleased = is_git_end(self.first)
-        return self.not_narrowed or ("unreleased" if unreleased else "untestable" if len(self.suspects) > 1 else None)
-
-    @property
-    def names_one(self) -> bool:
-        return len(self.suspects) == 1 and self.range_reason not in ("unreleased", "not_searched")
 
 
 @dataclass(frozen=True)
 class Part:
-    """A stretch of the range that may hold a change. With a `judge`, its ends are known to differ."""
+    """The whole range or a stretch of it, which may hold a change. With a `judge`, its ends are known to differ."""
 
     range: Range
     judge: Judge | None = None
@@ -117,25 +64,26 @@ def search(
     history: History, searched: Range, judge: Judge, room: Room, *, other_symptoms: bool = True
 ) -> Need[Search] | Done[Search]:
     """`judge` tells the range's two ends apart. Without `other_symptoms`, only its own are followed."""
-    found, history = Search(Belief(history, searched, judge)), history.for_judge(None)
+    found, history = Search(Belief(history, searched, judge)), history.over_seeds()
     parts = deque([Part(searched, judge)])
     while parts and not found.is_drift:
         part = parts.popleft()
-        compared = part.judge or _compare_ends_of(part, history)
-        if isinstance(compared, MoreRuns) and room.may_run:
-            return Need(history.trials_for(compared, room.with_idle_cores, "confirm"), found)
-        if not isinstance(compared, Judge):
-            found.unexplained += [part] if compared else []
-        elif other_symptoms or compared.symptom == judge.symptom:
-            belief = found.whole if part.range is searched else Belief(history, part.range, compared)
-            result = _narrow(found, replace(part, judge=compared), belief, room)
-            if isinstance(result, Need):
-                return result
-            parts += result
+        match part.judge or _compare_ends_of(part, history):
+            case MoreRuns() as need if room.may_run:
+                return Need(history.trials_for(need, room.with_idle_cores, "confirm"), found)
+            case MoreRuns() | CannotTell():
+                found.unexplained.append(part)
+            case Judge() as differs if other_symptoms or differs.symptom == judge.symptom:
+                belief = found.whole if part.range is searched else Belief(history, part.range, differs)
+                result = _narrow(found, replace(part, judge=differs), belief, room)
+                if isinstance(result, Need):
+                    return result
+                parts += result
     return Done(found)
 
 
 def _compare_ends_of(part: Part, history: History) -> Comparison | None:
+    """None if they are alike."""
     good, bad = history.end(part.range.good), history.end(part.range.bad)
     elsewhere = [runs for runs in history.exact.values() if runs]
     compared = ends.compare_inside(history.spec, good, bad, elsewhere, thorough=part.thorough)
@@ -151,7 +99,7 @@ def _narrow(found: Search, part: Part, belief: Belief, room: Room) -> Need[Searc
         found.unexplained.append(part)
         return []
     window = belief.likeliest()
-    if request := borrowing.next_runs(belief, window, max(room.slots, 1), room.built):
+    if request := borrowing.next_runs_or_cheaper(belief, window, max(room.slots, 1), room.built):
         return _not_settled(found, part, belief, request, room)
     is_whole = belief is found.whole
     if is_whole and room.may_run and (request := _audit(belief, window)):
@@ -167,7 +115,7 @@ def _narrow(found: Search, part: Part, belief: Belief, room: Room) -> Need[Searc
 def _not_settled(
     found: Search, part: Part, belief: Belief, request: RunRequest, room: Room
 ) -> Need[Search] | Sequence[Part]:
-    """More runs are asked for, unless the part does not hold just one step, in which case they would never do."""
+    """Ask for the runs, unless the part holds a ramp or several steps, which no number of runs would make one step."""
     if drift.is_gradual(belief.drift, runs=sum(map(len, belief.usable.values()))):
         # Beside a boundary that was found, a gradual part does not make the whole a drift.
         found.is_drift = not found.boundaries
@@ -199,33 +147,25 @@ def _audit(belief: Belief, window: Window) -> RunRequest | None:
 
 
 def _parts_beside(boundary: Boundary, is_whole: bool) -> Iterator[Part]:
-    """From each end to the boundary's neighbour on its side or, after a change back, from there to the new end."""
-    belief, window, judge = boundary.belief, boundary.window, boundary.judge
-    spec, changed_back = belief.history.spec, belief.changed_back(after=window.first)
-    is_asked = spec.metric or spec.has_patterns or spec.judge not in ("auto", "crash")
-    bad_end_lacks_it = bool(is_whole and is_asked and judge.rank.gives_no_numbers)
-    stretches = [
-        (0, window.before, belief.is_unlike_its_end(window.before)),
-        (
-            max(changed_back, default=window.first),
-            belief.last,
-            not changed_back and belief.is_unlike_its_end(window.first),
-        ),
-    ]
-    for old, new, looks_different in (stretch for stretch in stretches if stretch[0] != stretch[1]):
-        part = belief.range.between(belief.ids[old], belief.ids[new])
-        if finer := judge.finer(*(belief.usable[belief.ids.index(end)] for end in (part.good, part.bad))):
-            yield Part(part, finer, ends_both_fail=True)
-        # A crash is no answer to a question about a metric, so the releases that give the metric are compared in full.
-        has_metric = bad_end_lacks_it and part.good == belief.range.good
-        yield Part(part, thorough=has_metric or looks_different, has_requested_metric=has_metric)
+    """The stretch before a boundary and the one after it. If the symptom goes away later, the second starts there."""
+    belief, window = boundary.belief, boundary.window
+    changed_back = belief.changed_back(after=window.first)
+    if window.before > 0:
+        yield from _parts(boundary, 0, window.before, is_whole, belief.is_unlike_its_end(window.before))
+    if (start := max(changed_back, default=window.first)) < belief.last:
+        yield from _parts(boundary, start, belief.last, is_whole, not changed_back and belief.is_unlike_its_end(start))
 
 
-def is_small_step(values: tuple[float, float] | None, other_step: float, share: float) -> bool:
-    """Whether a step is small for its own level, and is also under this share of another step."""
-    if values is None:
-        return False
-    return abs(values[1] - values[0]) < min(tuning.SMALL_STEP * max(map(abs, values)), share * other_step)
+def _parts(boundary: Boundary, old: int, new: int, is_whole: bool, looks_different: bool) -> Iterator[Part]:
+    belief, judge, spec = boundary.belief, boundary.judge, boundary.belief.history.spec
+    stretch = belief.range.between(belief.ids[old], belief.ids[new])
+    good_runs, bad_runs = (belief.usable[belief.ids.index(end)] for end in (stretch.good, stretch.bad))
+    if of_the_values := judge.with_finer_distinction(good_runs, bad_runs):
+        yield Part(stretch, of_the_values, ends_both_fail=True)
+    # A crash is no answer to a question about a metric, so the releases that give the metric are compared in full.
+    asks_for_a_metric = bool(spec.metric) or spec.has_patterns or spec.judge not in ("auto", "crash")
+    has_it = asks_for_a_metric and is_whole and judge.rank.gives_no_numbers and stretch.good == belief.range.good
+    yield Part(stretch, thorough=has_it or looks_different, has_requested_metric=has_it)
 
 
 def _is_slight_beside_the_first(belief: Belief, found: Search) -> bool:

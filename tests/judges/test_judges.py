@@ -2,7 +2,7 @@
 
 import math
 import random
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import pytest
 from hypothesis import given, settings
@@ -10,10 +10,12 @@ from hypothesis import strategies as st
 
 from bisector.judges import ends
 from bisector.judges.comparison import End, MoreRuns
-from bisector.judges.judge import Judge
+from bisector.judges.events import EventJudge
+from bisector.judges.judge import Judge, Rank
 from bisector.report.words.symptoms import describe
 from bisector.spec import Spec
 from bisector.trial import Observation, Series, Trial
+from bisector.verdict import Symptom
 from tests.rig.histories import observe
 from tests.rig.simulation import BUG
 
@@ -59,6 +61,18 @@ def test_a_turned_judge_mirrors_the_answer(kind):
     forward, back = judge.weigh(good, bad, groups), judge.turned().weigh(bad, good, groups)
     assert back.odds == pytest.approx(-forward.odds) and back.confirmations == forward.confirmations[::-1]
     assert {judge.effect(good, bad), judge.effect(bad, good)} in ({"worse", "better"}, {"changed"})
+
+
+def test_a_further_event_is_searched_where_all_results_are_identical(monkeypatch):
+    @dataclass(frozen=True, kw_only=True)
+    class SecondRelease(EventJudge):
+        def shows(self, run):
+            return run.trial.release == "2"
+
+    judge = SecondRelease(name="output", symptom=Symptom("release"), rank=Rank.OUTPUT)
+    monkeypatch.setattr("bisector.judges.symptoms.further_event_judges", lambda results: [judge])
+    good, bad = (End(one, [observe(Trial(one, seed), ["loss=0.5"]) for seed in range(3)]) for one in "12")
+    assert ends.compare(Spec(package="lib", bad="2"), good, bad) == judge
 
 
 def noisy(seed, shift, count, scale=1.0):

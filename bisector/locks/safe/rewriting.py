@@ -36,7 +36,11 @@ def safe_lock(
         if version != (entries[0].version.public if entries else None):
             label = f"+{entries[0].version.local}" if entries and entries[0].version.local else ""
             changes.append(Change(name, Version(version + label) if version else None, entries, files_of, caveats))
-    safe = {path: _rewritten(text, path, found, changes) for path, text in texts.items()}
+    if found.format in (*_LINE_FORMATS, *_TOML_FORMATS, Format.PIPFILE):
+        safe = {path: _rewritten(text, path, found, changes) for path, text in texts.items()}
+    else:
+        safe = dict(texts)
+        caveats.append(f"Bisector cannot write a {found.format} file, so hold the pins back by hand.")
     if MASK in safe[""]:
         caveats.append(f"Its passwords and tokens are masked as {MASK}.")
     if included := [path for path in texts if path and safe[path] != texts[path]]:
@@ -67,11 +71,8 @@ def _rewritten(text: str, path: str, found: Collector, changes: Sequence[Change]
         changed = lines.rewritten(text, path, found.format, changes, own)
     elif found.format is Format.PIPFILE:
         changed = text if path else pipfile.rewritten(text, changes)
-    elif found.format in _TOML_FORMATS:
-        changed = text if path else tables.rewritten(text, found.format, changes)
     else:
-        # A format that can be read and not yet written. The result then says that it could not be changed.
-        changed = text
+        changed = text if path else tables.rewritten(text, found.format, changes)
     return re.sub(r"\r?\n", "\r\n", changed) if text.count("\r\n") == text.count("\n") > 0 else changed
 
 

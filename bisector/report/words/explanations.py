@@ -5,8 +5,10 @@ from dataclasses import replace
 
 from bisector.commits import short
 from bisector.context import Context
+from bisector.explain.asking import Partial
 from bisector.explain.cause import Cause, PackageNote, Suspect, version_of
 from bisector.explain.packages import NothingToExplain
+from bisector.explain.safe_lock import LockResult
 from bisector.explain.since import Recheck
 from bisector.report.words import commit_notes
 from bisector.report.words.since import since
@@ -14,7 +16,7 @@ from bisector.report.words.text import listed, say, sentences
 from bisector.search.conclusion import Conclusion
 from bisector.verdict import Culprit, Explanation, Text
 
-_MOST_INSEPARABLE = 5
+_MOST_LISTED = 5
 _PACKAGE_NOTES = {
     PackageNote.NO_MIXTURE_RUNS: "The two environments cannot be crossed, so a dependency is not ruled out.",
     PackageNote.RUNS_DISAGREE: "A dependency is involved, but the runs do not agree on which.",
@@ -36,7 +38,9 @@ def explanation(context: Context) -> Explanation | None:
     if cause is None or (context.spec.locks and verdict.outcome == "range"):
         return None
     message = sentences(*_sentences(cause))
-    if cause.out_of_runs:
+    # The safe lock and the recheck have budgets, and sentences, of their own.
+    spent = (one for one in context.records if isinstance(one, Partial) and not isinstance(one, LockResult | Recheck))
+    if any(record.out_of_runs for record in spent):
         budget = say(
             "The budget of {runs} runs ended here; {--explain-runs} raises it.", runs=context.spec.explain_runs
         )
@@ -114,7 +118,7 @@ def _where(cause: Cause, suspect: Suspect, culprit: Culprit) -> Iterator[str]:
 
 def other_packages(suspect: Suspect, *, has_files: bool) -> tuple[str | None, str | None]:
     """Of those that it takes as well, and of those that it could not be told from."""
-    together, inseparable = " and ".join(suspect.together_with), ", ".join(suspect.inseparable[:_MOST_INSEPARABLE])
+    together, inseparable = " and ".join(suspect.together_with), ", ".join(suspect.inseparable[:_MOST_LISTED])
     return (
         f"It takes {together} as well." if together else None,
         f"It could not be moved without {inseparable}, so the change may be there."

@@ -7,9 +7,10 @@ from bisector.report.words import stored
 from bisector.report.words.symptoms import describe, title, why_untestable
 from bisector.report.words.text import listed, named, say, sentences
 from bisector.runs.exact import Runs
+from bisector.search.boundary import Boundary
 from bisector.search.history import History
 from bisector.search.leading import is_contrary
-from bisector.search.search import Boundary, Part
+from bisector.search.search import Part
 from bisector.verdict import Finding, Text
 
 _VERBS = {"worse": "makes it worse", "better": "makes it better", "changed": "brings a change"}
@@ -87,7 +88,7 @@ def untestable_because(runs: Runs, metric: str | None) -> Text:
 
 def difference(history: History, part: Part) -> str:
     """Between the two ends of a part that was not narrowed."""
-    old, new = (history.for_judge(None).end(end) for end in (part.range.ids[0], part.range.ids[-1]))
+    old, new = (history.over_seeds().end(end) for end in (part.range.ids[0], part.range.ids[-1]))
     package, judge = part.range.package, part.judge
     if judge is None:
         return f"{named(package, old.id)} and {named(package, new.id)} may differ"

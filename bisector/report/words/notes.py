@@ -14,8 +14,9 @@ from bisector.report.words.symptoms import title
 from bisector.report.words.text import listed, named, say, sentences
 from bisector.search import all_changes, audit, borrowing
 from bisector.search.belief import Belief
+from bisector.search.boundary import Boundary
 from bisector.search.leading import is_contrary
-from bisector.search.search import Boundary, Search
+from bisector.search.search import Search
 from bisector.trial import Observation
 from bisector.verdict import Text
 

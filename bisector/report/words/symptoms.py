@@ -14,6 +14,7 @@ from bisector.judges.change import ChangeJudge
 from bisector.judges.crash import CrashJudge
 from bisector.judges.divergence import DivergenceJudge
 from bisector.judges.events import EventJudge
+from bisector.judges.further_events import MissingSeriesJudge
 from bisector.judges.judge import Judge
 from bisector.judges.level import LevelJudge
 from bisector.judges.output import PrintedJudge, ValuesJudge
@@ -24,7 +25,6 @@ from bisector.judges.repeatability import RepeatJudge
 from bisector.judges.results import Result
 from bisector.judges.same_seed import SameSeedJudge
 from bisector.judges.single_values import Point
-from bisector.judges.symptoms import MissingSeriesJudge
 from bisector.metrics import lines, names, values
 from bisector.report.words.text import counted
 from bisector.runs.exact import Runs
