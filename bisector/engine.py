@@ -106,7 +106,3 @@ def ended_early(verdict: Verdict | None, explanation: Explanation | None, reason
     if verdict is None:
         return Step(verdict=Verdict("error", reason, fault="machine"), is_last=True)
     return Step(explanation=explanations.cut_short(explanation or Explanation(None, ""), reason), is_last=True)
-
-
-def cancelled(explanation: Explanation) -> Explanation:
-    return explanations.cut_short(explanation, "it was cancelled.")

@@ -1,7 +1,8 @@
 """The tuned numbers of the judges, the search and the explanation, each with its reason.
 
 The priors of the three statistical models stand with those models: `count_model.py`, `level_model.py` and `drift.py`.
-Log-odds are natural logarithms. Each section names the tests to run after changing one of its numbers.
+Log-odds are natural logarithms. Each section names the tests that depend on its numbers. Those that only a rare
+history reaches have a case each in tests/test_tuning.py. A few, mostly limits on effort, have no test.
 """
 
 # --- Runs and seeds. tests/benchmarks/test_calibration.py holds these to the error rate and to the share found.
@@ -10,8 +11,6 @@ Log-odds are natural logarithms. Each section names the tests to run after chang
 FEWEST_SEEDS = 3
 # Runs of each end after which a noisy number is given up: "no difference" then costs under 60 runs.
 MOST_SEEDS = 29
-# Half of that, for a second change, which is only screened for.
-MOST_SEEDS_TO_SCREEN = 15
 # A version is untestable after so many runs, and so many more for each that was usable.
 UNUSABLE_RUNS, RUNS_PER_USABLE = 8, 4
 # A bad end that keeps exiting with 125 is given up after so many runs.
@@ -56,12 +55,8 @@ EVIDENCE_FOR_DOUBT = 3
 FINAL_CAUTION = 10
 # Values of one end that span this ratio are compared by their logarithms, as a diverging loss needs.
 LOG_SCALE_RATIO = 30
-# A relative shift is kept below 100%, whose logarithm is infinite.
-LARGEST_RELATIVE_SHIFT = 0.99
 # A value with no more decimals, such as an accuracy, can tie at several seeds by chance; it has to at this many.
 COARSE_DECIMALS, SEEDS_FOR_A_COARSE_VALUE = 2, 5
-# Screening looks at many pairs of versions, so it never follows up a gap that chance gives this often.
-MOST_SCREENING_ERROR = 0.01
 # Three runs say almost nothing of the noise, so only a shift of this share of the level is followed up.
 SHIFT_SEEN_IN_THREE_RUNS = 0.25
 # A mixture is like a version within so many of its ranges or this share of its level: its few runs understate noise.
@@ -83,8 +78,6 @@ STEPS_NOISE_SHARE = 0.01
 PROGRESS_SCATTERS, PROGRESS_SHARE = 8, 0.1
 # It has arrived once this share of its progress is left. Anything nearer is decided by noise.
 PROGRESS_LEFT = 0.05
-# Progress is often about 1, which would otherwise be rounded to another decimal from one run to the next.
-PROGRESS_ROUNDING = 0.9
 # The area moves with the first few steps, which are the noisiest, so it has to move 5%.
 AREA_EFFECTS = 2.5
 # Added before the logarithm, as a share of the curve's size, so that a loss of 0 does not decide the area.
@@ -114,8 +107,6 @@ SAME_MESSAGE_WORDS = 0.85
 EXPLOSION, LEAST_HEALTHY_EXTENT = 9, 1e-3
 # An outlier lies so many deviations, and this share of the level, from the others. Normal noise never does.
 OUTLIER_DEVIATIONS, OUTLIER_SHARE = 8.0, 0.15
-# The deviation comes from this share of the good runs, since the good end may have an outlier too.
-CLUSTER_SHARE = 2 / 3
 # Healthy values that span this ratio are skewed, so their outliers are found by logarithms.
 OUTLIER_LOG_RATIO = 3
 # With fewer runs, an outlier may be one that the good end has not drawn yet.
@@ -135,8 +126,6 @@ REPEATS, REPEATS_IF_COARSE = 4, 9
 MOST_REPEATS = 14
 # With this many results, two runs do not agree on all of them by chance.
 FEW_RESULTS = 8
-# Under --judge change, ends that have not passed twice in so many runs are given up.
-MOST_RUNS_FOR_TWO_PASSES = 12
 # Over so many seeds, independent numbers reach this rank correlation once in 5,000 times.
 SEEDS_FOR_A_RELATION, RELATED_RANKS = 11, 0.91
 # A correlation that only a change of scale or offset gives.
@@ -154,8 +143,8 @@ FINE_DIGITS = 3
 NEARLY_REPEATS = 0.01
 # A clock in a quick run shows up to five of its last digit. The half allows for the division's rounding.
 FEW_CLOCK_TICKS = 5.5
-# A line has a known wording if it has this share of its other tokens, so that a new field does not unmask an id.
-SAME_WORDING = 0.7
+# A line counts as a known one if it has this share of its other tokens, so that a new word does not unmask an id.
+SAME_LINE = 0.7
 # Of one print site's numbers, so many are compared in full and so many screened. Each costs a share of the error.
 MOST_NUMBERS_A_SITE, MOST_SCREENED_A_SITE = 6, 200
 # Of those screened, so many are compared. They need so many seeds, since class labels tie by chance at fewer.
@@ -166,8 +155,6 @@ SINGLE_VALUE_SURPRISE = 2.3
 SHORTEST_LIST = 3
 # With a coarser last digit than 0.01, fewer digits are more likely a round value than another format.
 COARSEST_FORMAT = 0.011
-# In last digits: a value with two digits of its own, and the most that rounding moves one.
-TWO_DIGITS, ROUNDING_ERROR = 10, 0.51
 # A series may have been renamed if its name is so similar (`val_loss`, `valid_loss`), or its values are so near.
 SIMILAR_NAMES, NEAR_VALUES = 0.6, 0.85
 # A share and a percentage are one series if they lie within this ratio once converted.
@@ -212,8 +199,8 @@ LEAST_USEFUL_GAIN = 0.05
 BYTES_PER_SECOND = 40e6
 # A smaller download is mostly the time to resolve and install.
 BYTES_TO_MEASURE_BANDWIDTH = 50 * 10**6
-# No run is free; and an environment that was ready within this time was in the cache.
-SECONDS_TO_START, SECONDS_IF_BUILT = 0.01, 0.5
+# An environment that was ready within this time was in the cache, and says nothing of the time to build one.
+SECONDS_IF_BUILT = 0.5
 # After a search of a few seconds, the audit still gets the time for a few builds.
 LEAST_AUDIT_SECONDS = 120.0
 # Two curves have parted at this relative gap, which is beyond rounding. A few more points are watched after that.

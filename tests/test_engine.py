@@ -21,10 +21,11 @@ PLAIN_NUMBERS = {0, 1, 2, 4, 100, 1e6}
 
 
 def constants_in_functions(path):
-    functions = [node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.FunctionDef)]
-    for function in functions:
-        statements = function.body[1:] if ast.get_docstring(function) else function.body
-        yield from (node.value for one in statements for node in ast.walk(one) if isinstance(node, ast.Constant))
+    nodes = list(ast.walk(ast.parse(path.read_text())))
+    docstrings = [node.value for node in nodes if isinstance(node, ast.Expr)]
+    statements = (one for function in nodes if isinstance(function, ast.FunctionDef) for one in function.body)
+    inside = (node for statement in statements for node in ast.walk(statement))
+    return [node.value for node in inside if isinstance(node, ast.Constant) and node not in docstrings]
 
 
 def test_the_engine_writes_no_sentence():

@@ -3,8 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from bisector import tuning
-from bisector.judges.comparison import CannotTell, Comparison, End, NoDifference, Reason, Strictness, more_runs
+from bisector.judges.comparison import (
+    CannotTell,
+    Comparison,
+    End,
+    NoDifference,
+    Reason,
+    Strictness,
+    is_mostly_unusable,
+    more_runs,
+)
 from bisector.judges.events import EventJudge
 from bisector.judges.evidence import Evidence
 from bisector.judges.judge import Rank
@@ -88,9 +96,9 @@ def compare_exactly(spec: Spec, good: End, bad: End, strictness: Strictness) -> 
     judges = change_judges(spec, good.passed, bad.passed)
     if strictness.is_screening and not any(judge.shows(bad.passed[0]) for judge in judges):
         return None
-    if min(len(good.passed), len(bad.passed)) < 2:
-        may_run = min(len(good.runs), len(bad.runs)) < tuning.MOST_RUNS_FOR_TWO_PASSES
-        return more_runs(good, bad) if may_run else TooFewFinish()
+    if (passes := min(len(good.passed), len(bad.passed))) < 2:
+        gives_up = is_mostly_unusable(min(len(good.runs), len(bad.runs)), passes)
+        return TooFewFinish() if gives_up else more_runs(good, bad)
     repeating = [judge for judge in judges if not any(map(judge.shows, good.passed))]
     for judge in repeating:
         # A library's new line may be another on each run.

@@ -47,10 +47,6 @@ class Strictness:
     # No search will check the result, since further candidates would only repeat these runs' numbers.
     is_final: bool = False
 
-    @property
-    def most_seeds(self) -> int:
-        return tuning.MOST_SEEDS_TO_SCREEN if self.is_screening else tuning.MOST_SEEDS
-
 
 @dataclass(frozen=True)
 class MoreRuns:

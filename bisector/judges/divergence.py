@@ -94,7 +94,8 @@ def _without_outliers(
 def _cluster(good: Sequence[float], bad: Sequence[float], logarithmic: bool) -> tuple[float, float]:
     """(centre, reach) of the values that hang together with most of the good end's."""
     centre = statistics.median(good)
-    count = max(tuning.FEWEST_SEEDS, math.ceil(tuning.CLUSTER_SHARE * len(good)))
+    # The good end may have stray values too.
+    count = max(tuning.FEWEST_SEEDS, len(good) - int(tuning.SHARE_OF_SEEDS_THAT_DIFFER * len(good)))
     members = sorted(good, key=lambda value: abs(value - centre))[:count]
     while True:
         spread = math.sqrt(sum((value - centre) ** 2 for value in members) / max(1, len(members) - 1))

@@ -184,7 +184,7 @@ def _looks_different(spec: Spec, judge: LevelJudge, a: Sample, b: Sample, error:
     is_modest = abs(end - start) < tuning.SHIFT_SEEN_IN_THREE_RUNS * max(abs(start), abs(end))
     if freedom < 2 and is_modest and len({*dict(a).values(), *dict(b).values()}) > 2:
         return False
-    needed = -_NORMAL.inv_cdf(min(error, tuning.MOST_SCREENING_ERROR) / 2)
+    needed = -_NORMAL.inv_cdf(error / 2)
     return freedom < 1 or level_model.surprise(judge.scaled(a), judge.scaled(b)) > needed
 
 
@@ -212,10 +212,11 @@ def _compare_noisy(spec: Spec, judge: LevelJudge, good: End, bad: End, strictnes
     least_noise, least = measure.noise, judge.least_shift(start, end)
     if not measure.logarithmic:
         least_noise = max(least_noise, _granularity(a, b) / 2 if strictness.draws_differ else 0.0)
-    elif least != math.inf:
-        least = -math.log1p(-min(least / max(start, end, TINY), tuning.LARGEST_RELATIVE_SHIFT))
+    else:
+        share = least / max(start, end, TINY)
+        least = -math.log1p(-share) if share < 1 else math.inf
     shift = level_model.shift(judge.scaled(a), judge.scaled(b), least_noise)
-    may_run = seeds < strictness.most_seeds
+    may_run = seeds < tuning.MOST_SEEDS
     caution = tuning.FINAL_CAUTION if strictness.is_final and may_run else 1
     if shift.evidence >= caution / strictness.error and abs(shift.size) >= least:
         return judge

@@ -68,7 +68,7 @@ def _clipped(samples: Sequence[Sample]) -> Floats:
     return clipped
 
 
-def _fit(samples: Sequence[Sample], floor: float) -> _Fit:
+def _fit(samples: Sequence[Sample], least_noise: float) -> _Fit:
     values = _clipped(samples)
     rows = [row for row, sample in enumerate(samples) for _ in sample]
     columns = [seed for sample in samples for seed, _ in sample]
@@ -83,7 +83,7 @@ def _fit(samples: Sequence[Sample], floor: float) -> _Fit:
     levels = (covariance @ score[:, :, None])[:, :, 0]
     freedom = max(1, len(values) - len(samples))
     residual = values @ values - shrink @ by_seed**2 - (levels * score).sum(axis=1)
-    least = max(floor, 1e-4 * float(np.abs(values).max()), 1e-150)
+    least = max(least_noise, 1e-4 * float(np.abs(values).max()), 1e-150)
     determinants = np.log1p(_SEED_RATIO[:, None] * per_seed).sum(axis=1) + np.linalg.slogdet(information)[1]
     return _Fit(levels, covariance, np.maximum(residual, freedom * least**2), freedom, _SEED_PRIOR - determinants / 2)
 
@@ -101,8 +101,8 @@ class Shift:
     evidence: float
 
 
-def shift(good: Sample, bad: Sample, floor: float = 0.0) -> Shift:
-    fit = _fit([good, bad], floor)
+def shift(good: Sample, bad: Sample, least_noise: float = 0.0) -> Shift:
+    fit = _fit([good, bad], least_noise)
     explained = fit.gap**2 / fit.gap_variance
     prior = 1 + _SHIFTS[:, None] * (1 + _SEED_RATIO) / fit.gap_variance
     base = fit.weight - np.log(fit.gap_variance) / 2
@@ -137,9 +137,9 @@ def surprise(one: Sample, other: Sample) -> float:
     return max(unpaired, deviations(*centred(gaps), len(gaps) - 1, len(gaps))) if len(gaps) > 1 else unpaired
 
 
-def weigh(good: Sample, bad: Sample, groups: Sequence[Sample], floor: float = 0.0) -> Evidence:
-    """`groups` are the releases between the ends, and `floor` is the least noise to assume."""
-    fit = _fit([good, bad, *groups], floor)
+def weigh(good: Sample, bad: Sample, groups: Sequence[Sample], least_noise: float = 0.0) -> Evidence:
+    """`groups` are the releases between the ends."""
+    fit = _fit([good, bad, *groups], least_noise)
     # Importance sampling, a little wider than the noise's posterior. Arrays are (seed ratio, draw, group).
     log_scale = _DRAWS[2] * 1.2 / math.sqrt(2 * fit.freedom) + 0.5 / fit.freedom
     noise = np.sqrt(fit.residual / fit.freedom)[:, None] * np.exp(log_scale)

@@ -315,7 +315,8 @@ def _scaled_to(
             **curve,
             better="lower",
             noise=max(stride, tuning.STEPS_NOISE_SHARE * span) / 2,
-            level=_rounded(end + tuning.PROGRESS_LEFT * (start - end), progress),
+            # To two digits of the progress, so that one more run of the good end seldom moves it.
+            level=round(end + tuning.PROGRESS_LEFT * (start - end), 2 - math.ceil(math.log10(progress))),
             descends=descends,
             never=float(span + stride),
         )
@@ -328,8 +329,3 @@ def _scaled_to(
     yield Area(
         **curve, better=better, span=span, offset=max(tuning.AREA_OFFSET * extent, TINY) if is_positive else None
     )
-
-
-def _rounded(level: float, progress: float) -> float:
-    """To two digits of the progress, so that one more run of the good end seldom moves the level."""
-    return round(level, 2 - math.ceil(math.log10(progress * tuning.PROGRESS_ROUNDING)))

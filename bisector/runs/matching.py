@@ -15,6 +15,8 @@ from bisector.metrics.names import better_by_name, is_positional, is_tiny_by_nat
 from bisector.runs.exact import Runs
 from bisector.trial import Observation, Series
 
+# In last digits: the least value that has two digits of its own, and the most that rounding moves a value.
+_TWO_DIGITS, _MOST_ROUNDING = 10, 0.51
 # What each kind of evidence adds to a score of at most 3 for similar names and values.
 _SAME_VALUES, _SAME_LABEL = 8, 4
 _TRAINING, _HELD_OUT = re.compile(r"train"), re.compile(r"val|test|dev")
@@ -22,7 +24,7 @@ _TRAINING, _HELD_OUT = re.compile(r"train"), re.compile(r"val|test|dev")
 
 def _is_rounded_by_its_format(series: Series) -> bool:
     """Whether its digits were cut by a format such as `.2f`. A plain `0.01` may be the whole value."""
-    is_detailed = not series.own and abs(series.tail) >= tuning.TWO_DIGITS * series.last_digit
+    is_detailed = not series.own and abs(series.tail) >= _TWO_DIGITS * series.last_digit
     return 0 < series.last_digit < tuning.COARSEST_FORMAT and (is_detailed or len({*series.sketch}) > 2)
 
 
@@ -43,7 +45,7 @@ def format_error(one: Series, other: Series) -> float:
     """How far apart the way that two series were printed can put the same value."""
     coarser = max(one, other, key=lambda series: series.last_digit)
     is_reformatted = one.last_digit != other.last_digit and _is_rounded_by_its_format(coarser)
-    return max(lines.flip_of(coarser.last_digit), tuning.ROUNDING_ERROR * coarser.last_digit if is_reformatted else 0.0)
+    return max(lines.flip_of(coarser.last_digit), _MOST_ROUNDING * coarser.last_digit if is_reformatted else 0.0)
 
 
 def same_values(name: str, one: Series, other: Series) -> bool:

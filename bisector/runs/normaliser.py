@@ -1,4 +1,4 @@
-"""Makes the runs of different versions normalised: one name for one series, and nothing volatile among the results.
+"""Makes the runs of different versions comparable: one name for one series, and nothing volatile among the results.
 
 A value is volatile if it differs between two runs of one version at one seed, as a time or an id does. A loss or an
 accuracy that does so is not masked, but judged over seeds. So is any other number, if no clock can explain it.
@@ -24,7 +24,7 @@ def _nearly_repeats(one: float, other: float) -> bool:
     return is_fine and abs(one - other) < tuning.NEARLY_REPEATS * abs(one)
 
 
-def _start(series: Series) -> float:
+def _first_value(series: Series) -> float:
     return (*series.sketch, series.tail)[0]
 
 
@@ -95,6 +95,7 @@ class Normaliser:
 
     @cached_property
     def _quality(self) -> set[str]:
+        """The losses, accuracies and the like, and the metric that was asked for."""
         series = self._repeats[0].series if self._repeats else {}
         return {
             name
@@ -104,6 +105,7 @@ class Normaliser:
 
     @cached_property
     def _a_result_repeats(self) -> bool:
+        """Whether some number with many digits is the same in both runs, which shows that the computation repeats."""
         first, second = self._repeats[:2]
         tails = [f"{one.tail:.6g}" for name, one in first.series.items() if name not in self._varying_series]
         for site in site_names([first]):
@@ -113,6 +115,7 @@ class Normaliser:
 
     def _is_noisy_result(self, one: float, other: float, is_own: bool) -> bool:
         """Whether a number that differs between the two runs is still a result, by its first value in each."""
+        # If the loss repeats, so does the computation, and whatever varies is something else.
         if self._quality and self._quality.isdisjoint(self._varying_series):
             return False
         has_no_other_cause = is_own and not self._repeats[0].reads_the_clock and not self._a_result_repeats
@@ -123,11 +126,13 @@ class Normaliser:
         return {
             name
             for name, (a, b) in self._varying_series.items()
-            if name not in self._quality and (is_cost(name) or not self._is_noisy_result(_start(a), _start(b), a.own))
+            if name not in self._quality
+            and (is_cost(name) or not self._is_noisy_result(_first_value(a), _first_value(b), a.own))
         }
 
     @cached_property
     def _version_pairs(self) -> frozenset[tuple[str, str]]:
+        """(on the good end, on the bad end), of each package whose version differs."""
         good, bad = map(_versions, self._ends) if self._ends else ({}, {})
         return frozenset((good[name], bad[name]) for name in good.keys() & bad.keys() if good[name] != bad[name])
 

@@ -17,7 +17,7 @@ _ALMOST_0 = 1e-12
 def _costs(belief: Belief, built: Collection[str]) -> Floats:
     """Expected seconds for one usable run of each candidate."""
     runs = [run for usable in belief.usable.values() for run in usable]
-    seconds = statistics.median(run.seconds for run in runs) + tuning.SECONDS_TO_START
+    seconds = statistics.median(run.seconds for run in runs) + _ALMOST_0
     build = min((run.build_seconds for run in runs if run.build_seconds > tuning.SECONDS_IF_BUILT), default=0.0)
     costs = np.array(
         [seconds + build + candidate.download_bytes / tuning.BYTES_PER_SECOND for candidate in belief.range.candidates]
@@ -37,6 +37,7 @@ def halve(belief: Belief, low: int, high: int, count: int, built: Collection[str
     busy = set(belief.history.busy)
     inside = [i for i in range(low + 1, high) if i not in belief.untestable]
     if busy or count > 1:
+        # Each slot halves the widest stretch that nothing is running in.
         cuts = [-1, len(inside), *(n for n, i in enumerate(inside) if belief.ids[i] in busy)]
         chosen = []
         for _ in range(count):
@@ -68,6 +69,7 @@ def informative(belief: Belief, count: int, built: Collection[str]) -> list[int]
     """When single runs can mislead: the candidates whose next run would say the most about where the change is."""
     new = np.cumsum(belief.chances)
     if_old, if_new = belief.evidence.looks_new
+    # What one run of each candidate is expected to tell of whether it is new: their mutual information.
     gain = _entropy(new * if_new + (1 - new) * if_old) - new * _entropy(if_new) - (1 - new) * _entropy(if_old)
     gain[[0, belief.last, *belief.untestable]] = -1
     if gain.max() <= 0:

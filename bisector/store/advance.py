@@ -15,6 +15,7 @@ from bisector.context import Context
 from bisector.engine import Step
 from bisector.errors import NotFoundError
 from bisector.releases import Release
+from bisector.report.words import explanations
 from bisector.spec import Spec
 from bisector.store import nodes, results
 from bisector.store.database import Database, announce, now
@@ -187,7 +188,7 @@ def finish(session: Session, row: BisectionRow, state: BisectionState = Bisectio
 
 def cancel(session: Session, row: BisectionRow) -> None:
     if explanation := explanation_of(row):
-        row.explanation = codec.encode(engine.cancelled(explanation))
+        row.explanation = codec.encode(explanations.cancelled(explanation))
     finish(session, row, BisectionState.CANCELLED)
 
 

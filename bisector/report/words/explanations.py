@@ -62,6 +62,10 @@ def cut_short(found: Explanation, reason: str) -> Explanation:
     return replace(found, message=str(sentences(found.message, f"It stopped early: {reason}")))
 
 
+def cancelled(found: Explanation) -> Explanation:
+    return cut_short(found, "it was cancelled.")
+
+
 def _sentences(cause: Cause) -> Iterator[Text | str | None]:
     suspect, culprit = cause.suspect, cause.named
     if suspect is None:
