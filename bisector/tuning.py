@@ -78,6 +78,8 @@ STEPS_NOISE_SHARE = 0.01
 PROGRESS_SCATTERS, PROGRESS_SHARE = 8, 0.1
 # It has arrived once this share of its progress is left. Anything nearer is decided by noise.
 PROGRESS_LEFT = 0.05
+# A loss often falls by about 1, which would otherwise be rounded to another decimal from one run to the next.
+PROGRESS_ROUNDING = 0.9
 # The area moves with the first few steps, which are the noisiest, so it has to move 5%.
 AREA_EFFECTS = 2.5
 # Added before the logarithm, as a share of the curve's size, so that a loss of 0 does not decide the area.

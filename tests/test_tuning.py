@@ -120,6 +120,11 @@ def test_a_curve_has_a_pace_only_if_it_clearly_falls(start, scatter, has_a_pace)
     assert (StepsToLevel in measures_of(run_with(values))) == has_a_pace
 
 
+@pytest.mark.parametrize(("start", "level"), [(1.2, 0.27), (1.3, 0.27), (1.4, 0.3)])
+def test_the_level_to_reach_keeps_its_decimals_for_a_fall_of_about_1(start, level):
+    assert measures_of(run_with([start, *[0.22] * 19]))[StepsToLevel].level == level
+
+
 def test_ends_that_log_at_other_steps_may_end_a_fifth_of_the_run_apart():
     assert measures_of(run_with(range(201)), run_with(range(101), every=2))[LastStep].slack == 40
 

@@ -311,12 +311,13 @@ def _scaled_to(
     progress, scatter = start - end if descends else end - start, statistics.median(s.roughness for s in healthy)
     clear_progress = max(tuning.PROGRESS_SCATTERS * scatter, tuning.PROGRESS_SHARE * extent)
     if points >= tuning.POINTS_FOR_A_SHAPE and progress > clear_progress:
+        # Two digits of the progress, so that one more run of the good end seldom moves the level.
+        decimals = 2 - math.ceil(math.log10(progress * tuning.PROGRESS_ROUNDING))
         yield StepsToLevel(
             **curve,
             better="lower",
             noise=max(stride, tuning.STEPS_NOISE_SHARE * span) / 2,
-            # To two digits of the progress, so that one more run of the good end seldom moves it.
-            level=round(end + tuning.PROGRESS_LEFT * (start - end), 2 - math.ceil(math.log10(progress))),
+            level=round(end + tuning.PROGRESS_LEFT * (start - end), decimals),
             descends=descends,
             never=float(span + stride),
         )
