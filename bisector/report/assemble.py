@@ -1,6 +1,6 @@
 """From stored rows to the shapes that people and programs read."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -28,7 +28,7 @@ from bisector.report.schemas import (
 from bisector.report.trial_labels import Labels
 from bisector.report.words import stored
 from bisector.report.words.headline import headline
-from bisector.runs.exact import CandidateRuns, runs_by_candidate
+from bisector.runs.exact import RunsByCandidate, runs_by_candidate
 from bisector.spec import BAD_LOCK, LOCK_TEXTS, Spec
 from bisector.store import advance, nodes, results
 from bisector.store.database import now
@@ -267,7 +267,7 @@ def report(session: Session, row: BisectionRow, metric: str | None = None, *, wi
     )
 
 
-def _samples(spec: Spec, head: Bisection, by_release: Mapping[str, CandidateRuns]) -> dict[Role, Observation]:
+def _samples(spec: Spec, head: Bisection, by_release: RunsByCandidate) -> dict[Role, Observation]:
     """A run of each neighbour of the boundary or, while there is none, of each end. The older comes first."""
     roles: tuple[Role, Role] = ("bad", "good") if spec.finds_fix else ("good", "bad")
     ends = (head.bad, head.good) if spec.finds_fix else (head.good, head.bad)

@@ -1,10 +1,10 @@
 """What is known or inferred of each release of a bisection's range."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 
 from bisector.releases import Release
 from bisector.report.schemas import Bisection, ReleaseSummary
-from bisector.runs.exact import CandidateRuns
+from bisector.runs.exact import RunsByCandidate
 from bisector.spec import Spec
 from bisector.trial import Observation
 from bisector.verdict import Progress, Status
@@ -15,7 +15,7 @@ def release_table(
     releases: Sequence[Release],
     head: Bisection,
     progress: Progress,
-    runs: Mapping[str, CandidateRuns],
+    runs: RunsByCandidate,
     busy: Collection[str],
     metric: str | None,
 ) -> list[ReleaseSummary]:
@@ -36,7 +36,7 @@ def release_table(
         )
         if mark := marks.get(version):
             row.status, row.detail, row.runs, row.short = mark.status, mark.detail, mark.runs, mark.short
-            own = runs.get(version, CandidateRuns())
+            own = runs[version]
             row.borrowed = bool(own.borrowed) and not (own.exact or own.stopped_early)
             row.values = [value for run in own.exact if (value := _value(spec, run, metric)) is not None]
             if recipe := next(

@@ -36,15 +36,19 @@ class CandidateRuns:
             self.exact.append(run)
 
 
+# Empty for a candidate that has not run.
+RunsByCandidate = defaultdict[str, CandidateRuns]
+
+
 def runs_by_candidate(
     observations: Iterable[Observation], trials: Mapping[str, Trial] | None = None
-) -> defaultdict[str, CandidateRuns]:
+) -> RunsByCandidate:
     """`trials` has the trial that runs each candidate, by its id. By default the candidates are the releases."""
     observations = [run for run in observations if not run.trial.trace]
     if trials is None:
         trials = {run.trial.release: Trial(run.trial.release) for run in observations}
     ids = {trial.place: candidate for candidate, trial in trials.items()}
-    found: defaultdict[str, CandidateRuns] = defaultdict(CandidateRuns)
+    found: RunsByCandidate = defaultdict(CandidateRuns)
     for run in observations:
         if (candidate := ids.get(run.trial.place)) is not None:
             found[candidate].add(run, has_own_builds=not run.loans)

@@ -1,13 +1,13 @@
 """What a release means for a watch. It is pure: it asks for comparisons and bisections, and is replayed as they end."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from packaging.version import Version
 
 from bisector.releases import Release
-from bisector.runs.exact import CandidateRuns
+from bisector.runs.exact import RunsByCandidate
 from bisector.verdict import Verdict
 
 GOOD = ("good", "fixed")
@@ -72,7 +72,7 @@ def out_by(history: Sequence[Release], release: Release) -> list[Release]:
     return [r for r in history if not (r.uploaded and release.uploaded) or r.uploaded <= release.uploaded]
 
 
-def answer_of(ask: Ask, verdict: Verdict, runs: Mapping[str, CandidateRuns]) -> Answer:
+def answer_of(ask: Ask, verdict: Verdict, runs: RunsByCandidate) -> Answer:
     ran = any(run.status in ("passed", "failed") for run in runs[ask.bad].exact)
     works = any(run.status == "passed" for run in runs[ask.good].exact)
     if verdict.fault or (ask.kind == "compare" and not (ran and works)):

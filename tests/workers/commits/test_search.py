@@ -1,9 +1,12 @@
 """From the release to the commit, on generated repositories."""
 
 import hashlib
+import itertools
 
 import pytest
 
+from bisector.store import results
+from bisector.store.database import Database
 from tests.rig.bisecting import bisect, commit_only, simple
 from tests.rig.repositories import core
 
@@ -39,6 +42,19 @@ def test_the_commit_its_pull_request_and_its_lines_are_in_every_report(machine, 
 
     again = bisect(machine, lib)
     assert (again.runs, again.culprit.commit.sha) == (0, culprit)
+
+
+def test_with_several_slots_commits_and_mixtures_run_side_by_side(machine, history):
+    lib = history("sidebyside")
+    culprit = simple(lib)
+    found = bisect(machine, lib, jobs=3)
+    assert (found.culprit.commit.suspects, found.culprit.confirmed) == ((culprit,), ("applied", "reverted"))
+    assert "+    return 2" in found.culprit.patch and "new" not in found.culprit.patch
+    with Database(machine.settings).transaction() as session:
+        runs = [entry for entry in results.entries(session, found.id) if entry.observation]
+        for purpose in ("commit", "explain"):
+            rows = [entry.row for entry in runs if entry.request.purpose == purpose]
+            assert any(later.created < earlier.finished for earlier, later in itertools.pairwise(rows)), purpose
 
 
 def test_a_minor_release_does_not_descend_from_the_last_patch_release(machine, history):
