@@ -11,6 +11,7 @@ from typing import TypeVar
 
 from bisector.context import Context, Done, Need, Request
 from bisector.search.history import Room
+from bisector.trial import Trial
 
 
 class NeedError(Exception):
@@ -19,9 +20,13 @@ class NeedError(Exception):
         # Likely to be needed next, and worth a slot that would stay free.
         self.guessed: list[Request] = []
 
-    def batch(self, pending: Sequence[Request]) -> list[Request]:
-        needed = [request for request in dict.fromkeys(self.needed) if request not in pending]
-        guessed = [request for request in dict.fromkeys(self.guessed) if request not in (*pending, *needed)]
+    def batch(self, context: Context) -> list[Request]:
+        needed = [request for request in dict.fromkeys(self.needed) if request not in context.pending]
+        # Only a mixture's first run is guessed. A flaky crash takes many, and too often all would be wasted.
+        started = {trial.place for trial in (*(run.trial for run in context.observations), *context.running)}
+        guessed = [
+            one for one in self.guessed if isinstance(one, Trial) and one.place not in started and one not in needed
+        ]
         return needed[: self.room.with_idle_cores] + guessed[: max(0, self.room.slots - len(needed))]
 
 
@@ -47,7 +52,7 @@ def best_so_far(context: Context, start: Record, better: Iterable[Record]) -> Ne
         for record in better:
             best = record
     except NeedError as need:
-        return Need(need.batch(context.pending), best)
+        return Need(need.batch(context), best)
     except BudgetError:
         return Done(replace(best, out_of_runs=True))
     return Done(best)

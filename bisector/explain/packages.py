@@ -36,7 +36,7 @@ def find_package(context: Context) -> Need[Cause] | Done[Cause | NothingToExplai
         try:
             commits = spec.commit_runs and oracle.answer(Lookup("commits", spec.package, oracle.old, oracle.new))
         except NeedError as need:
-            return Need(need.batch(context.pending), Cause(oracle))
+            return Need(need.batch(context), Cause(oracle))
         if not commits or commits.span is None:
             return Done(NothingToExplain(commits.problem if commits else None), is_last=True)
     return best_so_far(context, Cause(oracle), _causes(oracle, verdict))
