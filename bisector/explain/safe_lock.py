@@ -17,7 +17,7 @@ from bisector.explain.pins import which_pin
 from bisector.judges import ends
 from bisector.judges.comparison import Comparison, MoreRuns, NoDifference
 from bisector.judges.judge import Judge
-from bisector.locks.ends import stand_ins
+from bisector.locks.ends import from_elsewhere
 from bisector.locks.safe.records import SafeLock
 from bisector.search.history import History
 from bisector.search.ranges import lock_range
@@ -57,7 +57,7 @@ def _results(context: Context, first: Cause) -> Iterator[LockResult]:
         if culprit is None:
             return
         # The index's release of such a package was chosen by date, and is not what the user runs.
-        if source := stand_ins(*context.spec.locks or ()).get(culprit.package):
+        if source := from_elsewhere(*context.spec.locks or ()).get(culprit.package):
             yield result if result.causes else LockResult(not_from_the_index=(culprit.package, str(source)))
             return
         # What only holding back an earlier pin broke is no finding about the bad lock.

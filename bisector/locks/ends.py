@@ -79,7 +79,7 @@ def untried(good: Lock, bad: Lock) -> list[str]:
     return sorted(map(shortened, (old ^ new) | unread | (old_builds ^ new_builds)))
 
 
-def stand_ins(*locks: Lock) -> dict[str, Skipped]:
+def from_elsewhere(*locks: Lock) -> dict[str, Skipped]:
     """The packages that a lock takes from off the index. Where one is needed, the index's release is installed."""
     elsewhere = (Reason.NOT_FROM_INDEX, Reason.NOT_A_VERSION)
     return {line.name: line for lock in locks for line in lock.skipped if line.reason in elsewhere and line.name}

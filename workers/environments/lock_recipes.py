@@ -13,7 +13,7 @@ from pypi_simple import DistributionPackage
 
 from bisector.index.client import Index, first_upload
 from bisector.job import Job
-from bisector.locks.ends import stand_ins, untried
+from bisector.locks.ends import from_elsewhere, untried
 from bisector.locks.lock import Lock, Reason
 from bisector.locks.markers import allows
 from bisector.spec import Spec, requirement
@@ -72,7 +72,7 @@ class LockRecipes:
         recipes = [self._exact(job, self.recipes.with_build(job, r, build), removed, task) for r in requests]
         notes += [note for recipe in recipes for note in recipe.notes]
         installed = recipes[0].versions.keys() | recipes[1].versions.keys()
-        if replaced := sorted(installed & stand_ins(*job.spec.locks).keys()):
+        if replaced := sorted(installed & from_elsewhere(*job.spec.locks).keys()):
             notes.append(f"The index's own {', '.join(replaced)} ran in place of what a lock takes from elsewhere.")
         return Setup(
             pythons[1],
