@@ -4,7 +4,7 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from bisector.errors import TooLargeError
-from bisector.repro.bundle import MAX_FILE_BYTES, MAX_TOTAL_BYTES
+from bisector.repro.limits import MAX_FILE_BYTES, MAX_TOTAL_BYTES
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "

@@ -20,10 +20,11 @@ from api.context import Parts, Service, Submitter
 from api.lanes import SMALL_BYTES, spooled
 from bisector.errors import InputError, TooLargeError
 from bisector.repro import archive
-from bisector.repro.bundle import MAX_FILE_BYTES, Repro
+from bisector.repro.bundle import Repro
 from bisector.repro.files import Files
 from bisector.repro.forms import Given, plain_name
 from bisector.repro.intake import Question
+from bisector.repro.limits import MAX_FILE_BYTES, Allowance
 from bisector.repro.revision import revised
 from bisector.repro.source import decode
 from bisector.repro.titles import name_for
@@ -32,7 +33,7 @@ from bisector.store import advance, bisections, repros
 from bisector.store.tables import BisectionRow
 from bisector.store.tokens import Caller
 
-_LISTS = ("with", "extra", "data", "block", "notify", "env")
+_LISTS = ("with", "extra", "exclude", "data", "block", "notify", "env")
 # Parsed, a value takes up to 30 times its text, so they are counted first: each string, and each , [ { outside one.
 _JSON_VALUE = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[,\[{]', re.DOTALL)
 _MOST_JSON_VALUES = 10_000
@@ -137,13 +138,14 @@ async def _submission(request: Request, service: Parts, _: Submitter) -> AsyncIt
         yield submission
 
 
-async def _content(upload: UploadFile) -> bytes | Files:
+async def _content(upload: UploadFile, values: dict[str, Any]) -> bytes | Files:
     """Only a zip may be larger than one file, and it goes from disk to disk."""
     if (upload.size or 0) <= MAX_FILE_BYTES:
         return await upload.read()
     if not zipfile.is_zipfile(upload.file):
-        archive.Allowance().take(upload.filename or "The repro", upload.size or 0)
-    return await run_in_threadpool(archive.read_zip, upload.file)
+        Allowance().take(upload.filename or "The repro", upload.size or 0)
+    choosing = parse(Options, {name: values[name] for name in ("exclude", "command") if values.get(name)})
+    return await run_in_threadpool(archive.read_zip, upload.file, choosing)
 
 
 async def _read(request: Request, body: IO[bytes]) -> Submission:
@@ -155,18 +157,19 @@ async def _read(request: Request, body: IO[bytes]) -> Submission:
     if not request.headers.get("content-type", "").startswith("multipart/"):
         values = json_object(body.read())
     else:
-        values = {}
+        values, file = {}, None
         async with Request(request.scope, replay).form(max_files=4, max_part_size=MAX_FILE_BYTES) as form:
             for name, value in form.multi_items():
                 if isinstance(value, UploadFile) and name in ("good_lock", "bad_lock"):
                     values[name] = decode(await value.read(), name, keep_crlf=True) or None
                 elif isinstance(value, UploadFile):
-                    upload = (value.filename, await _content(value)) if value.filename else upload
+                    file = value if value.filename else file
                 elif name == "options":
                     values |= json_object(value)
                 elif value.strip():
                     earlier = values.get(name)
                     values[name] = [*(earlier if isinstance(earlier, list) else ()), value] if name in _LISTS else value
+            upload = (file.filename or "", await _content(file, values)) if file else None
         if isinstance(values.get("env"), list):
             values["env"] = dict(str(line).partition("=")[::2] for line in values["env"])
     about_source = {name: value for name in _Source.model_fields if (value := values.pop(name, None)) is not None}

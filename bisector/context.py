@@ -37,6 +37,8 @@ class Done(Generic[Record]):
     # No later stage runs.
     is_last: bool = False
     stale: Sequence[Trial] = ()
+    # If set, later stages see only these runs.
+    observations: Sequence[Observation] | None = None
 
 
 @dataclass

@@ -12,8 +12,10 @@ from bisector.context import Context, Need, Request, Stage
 from bisector.report.words import explanations, progress, verdicts
 from bisector.search.conclusion import search_range
 from bisector.search.ends import compare_ends
+from bisector.search.prefix import choose_prefix
 from bisector.search.setup import ResolvedEnds
 from bisector.spec import Spec
+from bisector.trial import Prefix, Trial
 from bisector.verdict import Explanation, Progress, Verdict
 
 
@@ -57,13 +59,13 @@ def next_step(given: Context) -> Step:
 
 def search_only(context: Context) -> Need[object] | Verdict:
     """For the public `plan`, whose caller answers no lookups."""
-    return _call([compare_ends, search_range], context) or context.verdict or verdicts.verdict(context)
+    return _call([choose_prefix, compare_ends, search_range], context) or context.verdict or verdicts.verdict(context)
 
 
 def explain_only(context: Context) -> tuple[Explanation, Sequence[Request]]:
     """For the public `explain`, whose caller has the verdict, and so has set up already."""
     all_stages = _stages_of(context.spec)
-    need = _call(all_stages[all_stages.index(compare_ends) :], context)
+    need = _call(all_stages[all_stages.index(choose_prefix) :], context)
     return explanations.explanation(context) or Explanation(None, ""), need.requests if need else ()
 
 
@@ -77,13 +79,21 @@ def _call(in_order: Sequence[Stage], context: Context) -> Need[object] | None:
         result = stage(context)
         context.records.append(result.record)
         if isinstance(result, Need):
-            return result
+            return _for_prefix(result, context.find(Prefix))
         context.pending = _without(context.pending, result.stale)
+        if result.observations is not None:
+            context.observations = result.observations
         if result.completes_verdict and context.verdict is None:
             context.verdict = verdicts.verdict(context)
         if result.is_last:
             break
     return None
+
+
+def _for_prefix(need: Need[object], prefix: Prefix | None) -> Need[object]:
+    """So that no stage has to know how long its runs are."""
+    requests = [replace(one, prefix=prefix) if prefix and isinstance(one, Trial) else one for one in need.requests]
+    return replace(need, requests=requests)
 
 
 def _without(requests: Sequence[Request], others: Sequence[Request]) -> list[Request]:

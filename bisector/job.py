@@ -9,6 +9,9 @@ from bisector.releases import Release
 from bisector.spec import Spec
 from bisector.trial import Answer, Lookup, Observation, Recipe, Setup, Trial
 
+# The activity of a trial whose repro has started.
+RUNNING = "running"
+
 
 @dataclass(frozen=True)
 class Lease:

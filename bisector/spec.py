@@ -8,7 +8,8 @@ from typing import Annotated, Any, Literal, TypeVar
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import InvalidName, canonicalize_name
 from packaging.version import InvalidVersion, Version
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pathspec import GitIgnoreSpec
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from bisector import defaults
 from bisector.commits import GIT, is_git_end
@@ -16,6 +17,7 @@ from bisector.errors import InputError
 from bisector.index.repositories import ref_name, repository_name
 from bisector.locks.lock import Lock, Pin
 from bisector.locks.requirements import MAX_INCLUDED
+from bisector.stop_after import seconds_of, stop_after
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -25,6 +27,7 @@ LOCKS, GOOD_LOCK, BAD_LOCK = "locks", "good-lock", "bad-lock"
 LOCK_TEXTS = {"good_lock", "bad_lock", "good_lock_includes", "bad_lock_includes"}
 MAX_RELEASES = 1000
 MAX_RUNS = 5000
+MAX_DATA = 50
 
 _ALIASES = {"pytorch": "torch", "sklearn": "scikit-learn", "pytorchlightning": "pytorch-lightning"}
 # These would change what is loaded or what the probe reports.
@@ -101,6 +104,21 @@ def _pattern(typed: str) -> str:
     return typed
 
 
+def is_pattern(line: str) -> bool:
+    """Of a .gitignore. A comment is none, and git passes over a malformed one."""
+    try:
+        return any(one.include is not None for one in GitIgnoreSpec.from_lines([line]).patterns)
+    except (ValueError, re.error):
+        return False
+
+
+def _glob(typed: str) -> str:
+    """A shell completes a name to `./logs/`, which in a .gitignore would match nothing."""
+    if not is_pattern(pattern := re.sub(r"^\./", "/", typed.strip())):
+        raise ValueError(f"{typed!r} is not a pattern such as 'logs/' or '*.ckpt'")
+    return pattern
+
+
 def _python(typed: str) -> str:
     found = re.fullmatch(r"(?:python)?\s*(3\.(\d{1,2}))(\.\d+)?", typed.strip().lower(), re.ASCII)
     if not found or int(found[2]) < 6:
@@ -115,6 +133,7 @@ Included = Annotated[dict[Text, LockText], Field(max_length=MAX_INCLUDED)]
 PackageName = Annotated[str, Field(max_length=200), AfterValidator(package_name)]
 VersionName = Annotated[str, Field(max_length=100), AfterValidator(version_name)]
 EndName = Annotated[str, Field(max_length=210), AfterValidator(end_name)]
+StopAfter = Annotated[int | str, BeforeValidator(stop_after)]
 JudgeName = Literal["auto", "crash", "metric", "change", "time", "memory"]
 Dependencies = Literal["dated", "latest", "locked"]
 
@@ -141,6 +160,9 @@ class Options(BaseModel):
         (), alias="with", max_length=300, description="More requirements, such as `numpy<2`"
     )
     command: Text | None = Field(None, description="For a project: a command line or a pytest node id")
+    exclude: tuple[Annotated[Text, AfterValidator(_glob)], ...] = Field(
+        (), max_length=100, description="Files of the project to leave out, as patterns of a .gitignore"
+    )
     metric: Annotated[Text, AfterValidator(metric_name)] | None = Field(None, description="Judge by this series alone")
     bad_if: Pattern | None = Field(None, description="A run is bad if a line of its output matches this")
     good_if: Pattern | None = Field(None, description="A run is good if a line of its output matches this")
@@ -153,6 +175,9 @@ class Options(BaseModel):
     max_runs: int = Field(defaults.MAX_RUNS, ge=2, le=MAX_RUNS, description="The most trials of the search")
     audit: float | None = Field(None, ge=0, description="Seconds to spend on earlier releases")
     timeout: float = Field(defaults.TIMEOUT, gt=0, le=7 * 86400, description="Seconds for each trial")
+    stop_after: StopAfter | None = Field(
+        None, description="End each run after so many steps, or after a duration such as `5m` on the good end"
+    )
     memory: float | None = Field(None, gt=0, le=100_000, description="Memory cap of a trial, in GB")
     python: Annotated[str, AfterValidator(_python)] | None = Field(
         None, description="Such as `3.9`. Default: that of the release's day"
@@ -163,7 +188,9 @@ class Options(BaseModel):
     nightly: bool = Field(False, description="Bisect nightly builds of torch")
     device: Literal["cpu", "gpu"] = Field(defaults.DEVICE, description="Where trials run")
     gpus: int = Field(0, ge=0, le=16, description="Cards for each trial")
-    data: tuple[Text, ...] = Field((), max_length=50, description="Names of data sets that the server has registered")
+    data: tuple[Text, ...] = Field(
+        (), max_length=MAX_DATA, description="Names of data sets that the server has registered"
+    )
     env: Annotated[dict[Text, Text], Field(max_length=100), AfterValidator(_variables)] = Field(
         {}, description="Variables for the repro"
     )
@@ -185,6 +212,8 @@ class Options(BaseModel):
             self.__dict__.update(device="gpu", gpus=self.gpus or 1)
         if (self.bad_if or self.good_if) and (self.judge != "auto" or self.metric):
             raise ValueError("bad_if and good_if judge a run by themselves; leave out judge and metric")
+        if isinstance(self.stop_after, str) and seconds_of(self.stop_after) >= self.timeout:
+            raise ValueError(f"a run would time out after {self.timeout:g} s, before stop_after; raise timeout")
         return self
 
     @property
@@ -223,6 +252,8 @@ class Spec(Options):
     asked_ends: tuple[str | None, str] | None = None
     # The words that named the repro on a terminal. They are only for the commands that reports offer.
     typed_repro: tuple[str, ...] = ()
+    # Paths of the project that the repro cannot read. They are only for advice when it fails.
+    left_out: tuple[str, ...] = ()
 
     @property
     def has_unresolved_ends(self) -> bool:

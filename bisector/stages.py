@@ -9,8 +9,10 @@ from bisector.explain.safe_lock import find_safe_lock
 from bisector.explain.since import recheck
 from bisector.search.conclusion import search_range
 from bisector.search.ends import compare_ends
+from bisector.search.prefix import choose_prefix
 from bisector.search.setup import resolve_git_ends, set_up
 
-RELEASES: list[Stage] = [set_up, compare_ends, search_range, find_package, find_commit, find_lines, recheck]
-LOCKS: list[Stage] = [set_up, compare_ends, search_range, find_pin, find_safe_lock, find_commit, find_lines, recheck]
+_SEARCH: list[Stage] = [set_up, choose_prefix, compare_ends, search_range]
+RELEASES: list[Stage] = [*_SEARCH, find_package, find_commit, find_lines, recheck]
+LOCKS: list[Stage] = [*_SEARCH, find_pin, find_safe_lock, find_commit, find_lines, recheck]
 GIT_ENDS: list[Stage] = [resolve_git_ends, *RELEASES]

@@ -14,10 +14,14 @@ FOLLOW_THE_VERDICT = ("explain", "commit", "recheck")
 WHOLE_FILE = -1
 # Raise this when a change to the probe, the runner or the parsers changes what a trial gives. Runs of different
 # generations are never compared.
-RUN_GENERATION = 6
+RUN_GENERATION = 7
 # Kinds of failure that say as much of the machine's state as of the code.
 LIMITS = ("time-out", "memory cap", "disk cap", "SIGKILL", "MemoryError", "OutOfMemoryError")
 PORT_IN_USE = "port in use"
+# The kind of failure of a run that was stopped by another counter than its prefix has. Its message is that counter.
+STEPS_COUNTED_OTHERWISE = "steps counted otherwise"
+# As a counter of steps. No curve has this name, since their names have no spaces.
+OPTIMIZER = "the optimizer"
 # The steps at which a curve is sampled for the planner: dense at the start, where curves part.
 SKETCH_STEPS = tuple(sorted({round(1.35**power) - 1 for power in range(55)}))
 
@@ -95,6 +99,31 @@ class Guide:
 
 
 @dataclass(frozen=True)
+class Prefix:
+    """The start of a training, as all that is run: so many steps, or so many seconds from the first step.
+
+    `counter` is OPTIMIZER or the name of a curve. It is None until a run has shown which steps there are.
+    """
+
+    steps: int = 0
+    seconds: float = 0.0
+    counter: str | None = None
+    # Bisector chose it, since both ends had timed out.
+    after_time_out: bool = False
+
+
+@dataclass(frozen=True)
+class Steps:
+    """How far a run came, by its `counter`. `start` is the seconds until the first step."""
+
+    count: int
+    counter: str
+    start: float = 0.0
+    # It was ended at the end of its prefix.
+    stopped: bool = False
+
+
+@dataclass(frozen=True)
 class Trial:
     """A request to run the repro once. With no recipe, the worker resolves the release's own."""
 
@@ -112,6 +141,8 @@ class Trial:
     # It may run with borrowed builds; and it is declined if its heavy downloads would exceed so many bytes.
     may_borrow: bool = field(default=False, compare=False)
     most_bytes: float | None = field(default=None, compare=False)
+    # The engine sets it on every request, and shows later stages only the runs of that prefix.
+    prefix: Prefix | None = field(default=None, compare=False)
 
     @property
     def place(self) -> tuple[Recipe | str | None, Overlay | None]:
@@ -259,6 +290,16 @@ class Observation:
     seeding: Seeding = Seeding()
     # The --metric that its output was read for.
     asked: str | None = None
+    steps: Steps | None = None
+
+    @property
+    def was_stopped(self) -> bool:
+        """At the end of its prefix, so that the rest of its training is unknown."""
+        return self.status == "passed" and self.steps is not None and self.steps.stopped
+
+    @property
+    def timed_out(self) -> bool:
+        return self.status == "failed" and self.failure is not None and self.failure.kind == "time-out"
 
     @property
     def spent_a_run(self) -> bool:

@@ -218,6 +218,17 @@ FAILURES_THAT_BLAME_A_BUILD = 3
 # A borrowed run of a neighbour has to be repeated, which costs more than the download beyond so many seconds.
 LONGEST_RUN_TO_BORROW = 120.0
 
+# --- Prefixes of a long training. tests/search/test_prefixes.py.
+
+# Curves have parted once so many samples in a row lie on one side. Batches are noisy, and fewer do so by chance.
+POINTS_APART = 4
+# A prefix is so many times as long as it took one seed to show the difference, since others may take longer.
+PREFIX_MARGIN = 2
+# And it gives at least so many points, so that its last quarter has a mean.
+POINTS_OF_A_PREFIX = 20
+# The lengths that are offered.
+ROUND_LENGTHS = tuple(int(digit * 10**power) for power in range(12) for digit in (1, 2, 5))
+
 # --- The explanation. Calibration's rows of culprits, and tests/explain.
 
 # Log-odds at which a mixture's side may steer. More for an event: halving never returns to what it has cleared.

@@ -5,6 +5,7 @@ from typing import Literal
 
 from bisector.commits import CulpritCommit
 from bisector.locks.safe.records import SafeLockChanges
+from bisector.trial import Prefix
 
 Outcome = Literal["found", "range", "no_difference", "inconclusive", "error"]
 Effect = Literal["worse", "better", "changed"]
@@ -114,6 +115,8 @@ class Verdict:
     mixture_runs: int = 0
     safe_lock: str | None = None
     safe_lock_changes: SafeLockChanges | None = None
+    # Set if it rests on runs that were stopped there.
+    prefix: Prefix | None = None
     # Its message and then its other sentences again, piece by piece. Empty if it was stored as sentences only.
     texts: tuple[Text, ...] = field(default=(), compare=False, repr=False)
 
@@ -137,6 +140,8 @@ class Progress:
     judge: str | None = None
     metric: str | None = None
     good: str | None = None
+    # That of the runs which count.
+    prefix: Prefix | None = None
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,9 @@ def _question(
     command: Annotated[
         str | None, Option(help="How to run a folder or zip: a command line or a pytest node id.")
     ] = None,
+    exclude: Annotated[
+        list[str] | None, Option(metavar="GLOB", help="Files of the project to leave out, such as 'logs/' or '*.ckpt'.")
+    ] = None,
     block: Annotated[list[int] | None, Option(metavar="N", help="Which Python block of a bug report to run.")] = None,
     metric: Annotated[
         str | None, Option(metavar="NAME", help="The series to judge by. Default: chosen for you.")
@@ -47,6 +50,10 @@ def _question(
     ] = defaults.MIN_EFFECT,
     max_runs: Annotated[int, Option(help="The most runs to spend on the search.")] = defaults.MAX_RUNS,
     timeout: Annotated[float, Option(metavar="SECONDS", help="The time-out of one run.")] = defaults.TIMEOUT,
+    stop_after: Annotated[
+        str | None,
+        Option(metavar="STEPS|DURATION", help="End each run of a long training early, such as after 200 steps or 5m."),
+    ] = None,
     memory: Annotated[
         float | None, Option(metavar="GB", help="The memory cap of one run. Default: 80% of the machine's.")
     ] = None,

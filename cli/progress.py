@@ -12,8 +12,9 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from bisector.errors import InputError, MachineError
-from bisector.report.formatting import clean, duration, size
+from bisector.report.formatting import clean, size
 from bisector.report.schemas import Report
+from bisector.report.words.text import duration
 from bisector.spec import BAD_LOCK
 from cli import terminal
 from cli.backends import Backend
@@ -36,12 +37,17 @@ def interruptible() -> Iterator[None]:
 def follow(backend: Backend, bisection_id: str) -> Report:
     console = terminal.console(stderr=True)
     said: set[str] = set()
+    offers: set[tuple[object, ...]] = set()
     with Live(console=console, transient=True, auto_refresh=console.is_terminal, redirect_stdout=False) as live:
         while not (report := backend.report(bisection_id, with_curves=False)).bisection.is_over:
             for line in _lines(report, plain=not console.is_terminal):
                 if line not in said:
                     said.add(line)
                     console.print(clean(line), soft_wrap=True)
+            # Its figures change all the time, so it is said again only with another offer.
+            if (wait := report.long_wait) and (offer := (not report.seconds_left, *wait.advice)) not in offers:
+                offers.add(offer)
+                console.print(clean(wait.message), soft_wrap=True)
             if console.is_terminal:
                 live.update(_panel(report))
             backend.wait()

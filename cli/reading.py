@@ -13,12 +13,14 @@ from bisector.commits import TWO_LOCKS, is_relative_end
 from bisector.errors import InputError
 from bisector.locks.reading import MAX_CHARACTERS
 from bisector.locks.requirements import included_files
-from bisector.repro import archive
+from bisector.report.formatting import clean
+from bisector.repro import archive, left_out
 from bisector.repro import source as source_text
-from bisector.repro.bundle import MAX_TOTAL_BYTES
+from bisector.repro.files import Files
 from bisector.repro.forms import Given
+from bisector.repro.limits import MAX_TOTAL_BYTES, Allowance
 from bisector.settings import load_settings
-from bisector.spec import Options, parse
+from bisector.spec import MAX_DATA, Options, parse
 from cli import installed, surroundings
 
 _LOCK_SUFFIX = re.compile(r"\.(txt|lock|toml|in|ya?ml)$")
@@ -54,10 +56,26 @@ def read(typed: Mapping[str, Any], *, local: bool) -> tuple[Given, Options]:
         given = replace(_given(source, options), blocks=tuple(typed["block"] or ()), typed=source)
     except OSError as error:
         raise InputError(f"Cannot read {error.filename or source}: {error.strerror}.", "repro") from None
+    if isinstance(given.content, Files) and local:
+        options = _with_ignored_data(options, given.content, Path(source).expanduser())
+    elif isinstance(given.content, Files) and (words := left_out.sentence(given.content.left_out)):
+        # The server never hears of them.
+        print(clean(words), file=sys.stderr)
     added = {name: module for module, name in installed.providers(given, options).items()}
     for name, module in added.items():
         print(f"Adding {name}, which provides {module} in your environment.", file=sys.stderr)
     return given, options.model_copy(update={"requirements": (*options.requirements, *added)}) if added else options
+
+
+def _with_ignored_data(options: Options, files: Files, root: Path) -> Options:
+    """Data that was too large to copy is read where it lies. Only a sandbox keeps the repro from writing to it."""
+    from workers.execution import sandbox
+
+    paths = [one.path for one in files.left_out if one.is_data and "=" not in one.path and (root / one.path).exists()]
+    # A part of a data set would be worse than none, since a script may take all files that it finds.
+    if not paths or len(paths) + len(options.data) > MAX_DATA or sandbox.level(load_settings()) == "none":
+        return options
+    return options.model_copy(update={"data": (*options.data, *(_data(str(root / path), root) for path in paths))})
 
 
 def _check_whose_history(options: Options, repro: Path) -> None:
@@ -139,8 +157,8 @@ def _given(source: str, options: Options) -> Given:
     path = Path(source).expanduser()
     if path.is_dir():
         elsewhere = [load_settings().folder(), *(Path(entry.partition("=")[2]) for entry in options.data)]
-        return Given(path.resolve().name, archive.read_folder(path, elsewhere))
+        return Given(path.resolve().name, archive.read_folder(path, elsewhere, options))
     with path.open("rb") as file:
         if path.suffix.lower() != ".zip":
-            archive.Allowance().take(path.name, path.stat().st_size)
+            Allowance().take(path.name, path.stat().st_size)
         return Given(path.name, file.read(MAX_TOTAL_BYTES + 1))

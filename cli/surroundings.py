@@ -7,9 +7,10 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from bisector.repro import project
-from bisector.repro.bundle import MAX_FILE_BYTES, Repro
+from bisector.repro.bundle import Repro
 from bisector.repro.commands import is_named_like_a_test
 from bisector.repro.imports import find_imports
+from bisector.repro.limits import MAX_FILE_BYTES
 
 
 def folder_for(file: Path, *, is_test: bool, package: str | None) -> Path | None:

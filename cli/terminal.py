@@ -13,8 +13,9 @@ from rich.text import Text
 from bisector.errors import InputError
 from bisector.metrics.curves import thinned
 from bisector.report import safe_lock_words
-from bisector.report.formatting import SIGNS, clean, duration, other_findings, readable_log, release_rows, status_words
+from bisector.report.formatting import SIGNS, clean, other_findings, readable_log, release_rows, status_words
 from bisector.report.schemas import Bisection, ReleaseSummary, Report, TrialSummary
+from bisector.report.words.text import duration
 
 _STYLES = {"good": "green", "bad": "red", "untestable": "yellow", "running": "cyan", "unclear": "magenta"}
 _BARS = "▁▂▃▄▅▆▇█"

@@ -93,6 +93,9 @@ def edit(
     metric: Annotated[str | None, Option(metavar="NAME", help="Judge this metric alone.")] = None,
     min_effect: Annotated[float | None, Option(metavar="SHARE", help="The least shift that counts.")] = None,
     timeout: Annotated[float | None, Option(metavar="SECONDS", help="For each trial.")] = None,
+    stop_after: Annotated[
+        str | None, Option(metavar="STEPS|DURATION", help="End each run there; `off` runs the whole training.")
+    ] = None,
     requirements: Annotated[list[str] | None, Option("--with", metavar="REQ", help="Replaces the former ones.")] = None,
     notify: Notify = None,
     nobody: Nobody = False,
@@ -101,7 +104,11 @@ def edit(
 ) -> None:
     """Change a watch's options, destinations or baseline."""
     typed = {"good": good, "metric": metric, "min_effect": min_effect, "timeout": timeout, "with": requirements or None}
-    changes = {name: v for name, v in (typed | {"notify": _destinations(notify, nobody)}).items() if v is not None}
+    changes: dict[str, object] = {
+        name: v for name, v in (typed | {"notify": _destinations(notify, nobody)}).items() if v is not None
+    }
+    if stop_after:
+        changes["stop_after"] = None if stop_after == "off" else stop_after
     _show(_remote(server).call("PATCH", "watches", watch_id, json=changes).content, as_json)
 
 

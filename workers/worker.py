@@ -12,7 +12,7 @@ from functools import lru_cache
 
 from bisector import codec
 from bisector.errors import MachineError
-from bisector.job import Job, Lease, Result
+from bisector.job import RUNNING, Job, Lease, Result
 from bisector.repro.bundle import Repro
 from bisector.store import leases, nodes, repros
 from bisector.store.database import Database
@@ -121,10 +121,11 @@ class Worker:
             told, when = task.activity, time.monotonic()
             while not over.wait(min(0.2, period)):
                 if task.activity != told or time.monotonic() - when > period:
-                    told, when = task.activity, time.monotonic()
+                    before, told, when = told, task.activity, time.monotonic()
+                    activity = ", ".join(filter(None, [told, task.detail]))
                     # With the database away the trial goes on; the attempt number settles it afterwards.
                     with contextlib.suppress(MachineError):
-                        if not leases.heartbeat(self.db, lease, ", ".join(filter(None, [told, task.detail]))):
+                        if not leases.heartbeat(self.db, lease, activity, run_begins=before != told == RUNNING):
                             task.stop.set()
 
         self._tasks.add(task)

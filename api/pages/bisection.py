@@ -15,8 +15,9 @@ from bisector.report.evidence import Evidence, evidence
 from bisector.report.schemas import Bisection, Report
 from bisector.runs.exact import runs_by_candidate
 from bisector.spec import BAD_LOCK, GOOD_LOCK
-from bisector.store import results
+from bisector.store import advance, results
 from bisector.store.tables import BisectionRow
+from bisector.trial import Observation
 from bisector.verdict import Finding
 
 _LOG_TAIL = 4000
@@ -31,8 +32,8 @@ class ShownFinding:
     plot: Plot | None = None
 
 
-def _findings(head: Bisection, entries: Sequence[results.Entry]) -> list[ShownFinding]:
-    by_release = runs_by_candidate(entry.observation for entry in entries if entry.observation)
+def _findings(head: Bisection, runs: Sequence[Observation]) -> list[ShownFinding]:
+    by_release = runs_by_candidate(runs)
     normaliser, shown = normaliser_of(head, by_release), []
     for number, finding in enumerate(head.findings, 1):
         # The two locks show all of their causes at once.
@@ -57,7 +58,7 @@ def page_values(session: Session, row: BisectionRow, metric: str | None) -> dict
     return {
         "report": report,
         "b": head,
-        "findings": _findings(head, entries),
+        "findings": _findings(head, advance.runs_of(row, entries)),
         "most_with_evidence": _MOST_WITH_EVIDENCE,
         "commits": commit_table(entries, head),
         "held_back": {pin.package: pin.safe for pin in head.safe_lock_changes.pins} if head.safe_lock_changes else {},

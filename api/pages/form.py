@@ -10,7 +10,7 @@ from api.pages import excerpts
 from api.pages.templating import ROOT
 from bisector.report import assemble
 from bisector.report.questions import changes_for_the_fix, stored_options
-from bisector.repro import archive, bundle
+from bisector.repro import limits, selection
 from bisector.repro.imports import PACKAGES
 from bisector.repro.revision import declared_in
 from bisector.settings import Settings
@@ -28,7 +28,7 @@ _EXAMPLES = (
     ),
 )
 # What a link from a message may fill in.
-_PROPOSED = ("judge", "dependencies", "device", "bad_if")
+_PROPOSED = ("judge", "dependencies", "device", "bad_if", "stop_after")
 
 
 def blank(session: Session, settings: Settings) -> dict[str, Any]:
@@ -42,10 +42,11 @@ def blank(session: Session, settings: Settings) -> dict[str, Any]:
         "destinations": list(settings.destinations),
         "data_sets": admission.data_sets(session, settings),
         "folder_rules": {
-            "leftOut": sorted(archive.LEFT_OUT),
-            "fileBytes": bundle.MAX_FILE_BYTES,
-            "totalBytes": bundle.MAX_TOTAL_BYTES,
-            "files": bundle.MAX_FILES,
+            "leftOut": sorted(selection.CLUTTER | selection.TRACKER_FOLDERS),
+            "weights": selection.WEIGHTS,
+            "fileBytes": limits.MAX_FILE_BYTES,
+            "totalBytes": limits.MAX_TOTAL_BYTES,
+            "files": limits.MAX_FILES,
         },
         "earlier": None,
         "between_locks": False,

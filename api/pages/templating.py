@@ -11,6 +11,7 @@ from starlette.responses import HTMLResponse
 from api.context import csrf_token
 from api.pages import wording
 from bisector.report import formatting
+from bisector.report.words.text import duration
 from bisector.verdict import Text
 
 ROOT = Path(__file__).parent.parent
@@ -33,7 +34,7 @@ _templates = Environment(
     lstrip_blocks=True,
 )
 _templates.filters |= {
-    "duration": formatting.duration,
+    "duration": duration,
     "size": formatting.size,
     "status_words": formatting.status_words,
     "readable": formatting.readable_log,

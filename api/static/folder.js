@@ -49,7 +49,10 @@ export async function packFolder(all, rules) {
   const environments = new Set(all.filter((file) => file.name === "pyvenv.cfg").map((file) => partsOf(file).slice(0, -1).join("/")));
   const leftOut = new Set();
   const files = all.filter((file) => {
-    const reason = partsOf(file).find((part, n, parts) => rules.leftOut.includes(part) || environments.has(parts.slice(0, n + 1).join("/")));
+    const isLargeCheckpoint = file.size > rules.fileBytes && rules.weights.some((ending) => file.name.endsWith(ending));
+    const reason =
+      partsOf(file).find((part, n, parts) => rules.leftOut.includes(part) || environments.has(parts.slice(0, n + 1).join("/"))) ??
+      (isLargeCheckpoint && partsOf(file).join("/"));
     if (reason) leftOut.add(reason);
     return !reason;
   });

@@ -66,6 +66,10 @@ class BothFail(NoDifference):
     values_differ: bool
 
 
+class BothTimeOut(CannotTell):
+    pass
+
+
 class MetricOnlyOnBadEnd(CannotTell):
     pass
 
@@ -214,8 +218,12 @@ def _metric_not_reported(finder: SymptomFinder) -> Reason:
 
 
 def _good_end_fails(good: End, bad: End) -> Comparison:
-    if len(good.runs) < 2:
+    both_time_out = all(run.timed_out for run in (*good.runs, *bad.runs))
+    # A training that was under way would only time out again. Anything else may have been bad luck.
+    if len(good.runs) < 2 and not (both_time_out and good.runs[0].steps):
         return more_runs(good)
+    if both_time_out:
+        return BothTimeOut()
     on_good, on_bad = commonest_failure(good.runs), commonest_failure(bad.runs)
     assert on_good is not None
     if on_bad is None:

@@ -11,6 +11,7 @@ from functools import cached_property
 from bisector import tuning
 from bisector.judges.comparison import End
 from bisector.metrics import lines, values
+from bisector.metrics.curves import TRACKERS
 from bisector.metrics.names import better_by_name, is_cost, preference
 from bisector.runs.exact import Runs
 from bisector.runs.matching import same_values, without_mixed
@@ -19,7 +20,7 @@ from bisector.spec import Spec
 from bisector.trial import Observation, Series
 from bisector.verdict import Symptom
 
-# Not progress bars, files or calls of backward(), whose contents are a library's own choice.
+# Not progress bars, files, calls of backward() or what a library sends to a tracker: those are its own choice.
 _REPORTED = ("printed", "logged")
 
 
@@ -119,7 +120,9 @@ class Results:
         # As `Saving the best model, loss=0.3` does: the plain lines say the same.
         repeats_plain_lines = series.part_of and not series.own and series.part_of in self.bad_series
         is_copy = series.digest and any(series.digest == self.good_series[other].digest for other in others)
-        is_reported = series.source in _REPORTED or not self.quality_series
+        is_reported = (
+            series.source in _REPORTED or (series.source in TRACKERS and series.own) or not self.quality_series
+        )
         return bool(better_by_name(self.without_label(name)) and is_reported and not (repeats_plain_lines or is_copy))
 
     @cached_property

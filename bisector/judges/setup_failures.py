@@ -83,6 +83,8 @@ def _recognised(failure: Failure) -> SetupFailure | None:
         return missing
     if _OFFLINE.search(str(failure)):
         return SetupFailure(Problem.NO_NETWORK)
+    if "Read-only file system" in failure.message:
+        return SetupFailure(Problem.READ_ONLY)
     if _NO_GPU.search(failure.message):
         return SetupFailure(Problem.NO_GPU)
     if _ASKS_FOR_A_PACKAGE.search(failure.message):

@@ -7,10 +7,12 @@ from datetime import UTC, datetime
 from sqlmodel import Session, col, select
 
 from bisector import codec
+from bisector.job import RUNNING
 from bisector.locks.secrets import masked
 from bisector.metrics.names import better_by_name, is_cost
 from bisector.report import questions, reproduce
 from bisector.report.comparable import normaliser_of
+from bisector.report.long_wait import long_wait
 from bisector.report.outlook import outlook
 from bisector.report.output_diff import output_diff
 from bisector.report.release_table import release_table
@@ -18,6 +20,7 @@ from bisector.report.schemas import (
     Activity,
     Bisection,
     Curve,
+    LongWait,
     Neighbour,
     NodeStatus,
     Report,
@@ -98,6 +101,7 @@ def summary(session: Session, row: BisectionRow) -> Bisection:
         findings=list(verdict.findings if verdict else ()),
         safe_lock=verdict.safe_lock if verdict else None,
         safe_lock_changes=verdict.safe_lock_changes if verdict else None,
+        first_steps=verdict.prefix.steps if verdict and verdict.prefix else None,
         advice=list(message.advice),
         fault=verdict.fault if verdict else None,
         created=moment(row.created),
@@ -149,6 +153,7 @@ def trial_summary(entry: Entry, figures: dict[int, list[str]], labels: Labels) -
         shown.metrics = {name: series.tail for name, series in run.series.items()}
         shown.seconds, shown.build_seconds, shown.memory = run.seconds, run.build_seconds, run.memory
         shown.python, shown.sandbox = run.recipe.python if run.recipe else None, run.sandbox
+        shown.steps, shown.stopped = run.steps.count if run.steps else None, run.was_stopped
         shown.figures = figures.get(row.observation_id or 0, [])
     return shown
 
@@ -207,7 +212,7 @@ def workers(session: Session) -> list[NodeStatus]:
 def report(session: Session, row: BisectionRow, metric: str | None = None, *, with_curves: bool = True) -> Report:
     spec, progress, head = advance.spec_of(row), codec.decode(Progress, row.survey), summary(session, row)
     entries = results.entries(session, row.id)
-    observations = [entry.observation for entry in entries if entry.observation]
+    observations = advance.runs_of(row, entries)
     by_release, labels = runs_by_candidate(observations), _labels(row, entries)
     entry_of = {id(entry.observation): entry for entry in entries}
     runs = [run for own in by_release.values() for run in own.exact]
@@ -235,18 +240,32 @@ def report(session: Session, row: BisectionRow, metric: str | None = None, *, wi
         for run in [run for run in by_release[release].exact if shown in run.series][:_MOST_CURVES_A_RELEASE]
     ][:_MOST_CURVES]
     time = now(session)
-    left = outlook(spec, progress, releases, observations) if row.state in ACTIVE and not row.verdict else None
+    running = [time - (entry.row.started or time) for entry in entries if _is_in_its_run(entry.row)]
+    is_searching = row.state in ACTIVE and not row.verdict
+    left = outlook(spec, progress, releases, observations, running) if is_searching else None
+    if wait := long_wait(spec, left, by_release, max(running, default=0)):
+        head.texts.append(wait)
     return Report(
         bisection=head,
         options=spec.model_dump(
             by_alias=True,
-            exclude={"imports", "ends_only", "project", "good_is_newer", "locks", "typed_repro", *LOCK_TEXTS},
+            exclude={
+                "imports",
+                "ends_only",
+                "project",
+                "good_is_newer",
+                "locks",
+                "typed_repro",
+                "left_out",
+                *LOCK_TEXTS,
+            },
         )
         | {"env": dict.fromkeys(spec.env, "...")},
         releases=releases,
         activities=[_activity(entry.row, row, labels, time) for entry in entries if entry.row.state in PENDING],
-        seconds_left=left.seconds if left else None,
-        bytes_left=left.fetch if left else None,
+        seconds_left=left.seconds if left and not left.is_lower_bound else None,
+        bytes_left=left.fetch if left and not left.is_lower_bound else None,
+        long_wait=LongWait(message=str(wait), advice=list(wait.advice)) if wait else None,
         sides=sides,
         differing_pins=_differing_pins(*sides) if len(sides) == 2 else [],
         output_diff=output_diff(compared),
@@ -265,6 +284,10 @@ def report(session: Session, row: BisectionRow, metric: str | None = None, *, wi
         sandboxes=sorted({run.sandbox for run in runs if run.sandbox}),
         revision=row.revision,
     )
+
+
+def _is_in_its_run(trial: TrialRow) -> bool:
+    return trial.state == TrialState.RUNNING and trial.activity.startswith(RUNNING)
 
 
 def _samples(spec: Spec, head: Bisection, by_release: RunsByCandidate) -> dict[Role, Observation]:

@@ -19,12 +19,6 @@ def readable_log(log: str) -> str:
     return "\n".join(clean(line.rstrip("\r").rpartition("\r")[2]) for line in log.split("\n"))
 
 
-def duration(seconds: float) -> str:
-    if seconds < 120:
-        return f"{seconds:.{int(seconds < 10)}f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
-
-
 def size(count: int) -> str:
     return f"{count / 1e6:.0f} MB" if count < 10**9 else f"{count / 1e9:.1f} GB"
 

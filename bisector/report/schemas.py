@@ -58,6 +58,8 @@ class Bisection(BaseModel):
     since: Since | None = None
     safe_lock: str | None = None
     safe_lock_changes: SafeLockChanges | None = None
+    # Set if the result rests on runs that were stopped after so many steps.
+    first_steps: int | None = None
     advice: list[Advice] = []
     fault: Literal["input", "machine"] | None
     created: datetime
@@ -120,6 +122,9 @@ class TrialSummary(BaseModel):
     commit: str | None = None
     kind: TrialKind = "release"
     label: str = ""
+    steps: int | None = None
+    # At the end of its prefix.
+    stopped: bool = False
 
 
 class ReleaseSummary(BaseModel):
@@ -173,6 +178,13 @@ class Curve(BaseModel):
     points: list[tuple[int, Number]]
 
 
+class LongWait(BaseModel):
+    """Said while a search that takes over half an hour is under way."""
+
+    message: str
+    advice: list[Advice]
+
+
 class Report(BaseModel):
     """All that the terminal, the dashboard and the written reports show."""
 
@@ -182,6 +194,7 @@ class Report(BaseModel):
     activities: list[Activity]
     seconds_left: float | None
     bytes_left: int | None = None
+    long_wait: LongWait | None = None
     sides: list[Neighbour]
     differing_pins: list[tuple[str, str | None, str | None]]
     output_diff: str = ""

@@ -11,11 +11,7 @@ from typing import IO, Literal
 from bisector import codec
 from bisector.repro.files import Files
 from bisector.repro.habits import Habits, habits_of
-
-MAX_FILE_BYTES = 25 * 10**6
-MAX_TOTAL_BYTES = 200 * 10**6
-MAX_FILES = 10_000
-
+from bisector.repro.selection import LeftOutPath
 
 Role = Literal["good", "bad", "installed"]
 
@@ -42,6 +38,7 @@ class Repro:
     requirements: tuple[str, ...] = field(default=(), compare=False)
     notices: tuple[str, ...] = field(default=(), compare=False)
     stated: tuple[Statement, ...] = field(default=(), compare=False)
+    left_out: tuple[LeftOutPath, ...] = field(default=(), compare=False)
 
     @cached_property
     def digest(self) -> str:

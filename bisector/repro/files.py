@@ -3,14 +3,17 @@
 import threading
 import weakref
 from collections import ChainMap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from tempfile import SpooledTemporaryFile
+
+from bisector.repro.selection import LeftOutPath
 
 _IN_MEMORY_BYTES = 10**6
 
 
 class Files(Mapping[str, bytes]):
-    def __init__(self) -> None:
+    def __init__(self, left_out: Iterable[LeftOutPath] = ()) -> None:
+        self.left_out = tuple(left_out)
         self._store = SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
         self._spans: dict[str, tuple[int, int]] = {}
         self._lock = threading.Lock()

@@ -11,7 +11,8 @@ from bisector.errors import InputError
 from bisector.locks.markers import allows
 from bisector.repro import archive, cells, commands, declared, names, project, source
 from bisector.repro.bundle import Repro, Statement
-from bisector.repro.files import merged, without_top_folder
+from bisector.repro.files import Files, merged, without_top_folder
+from bisector.repro.limits import Allowance
 from bisector.repro.project import Project
 from bisector.spec import Options
 
@@ -43,8 +44,8 @@ def from_file(
     name = plain_name(name)
     suffix = PurePosixPath(name).suffix.lower()
     if suffix == ".zip" or content.startswith(b"PK\x03\x04"):
-        return from_project(name, archive.read_zip(io.BytesIO(content)), options)
-    archive.Allowance().take(name, len(content))
+        return from_project(name, archive.read_zip(io.BytesIO(content), options), options)
+    Allowance().take(name, len(content))
     text = source.decode_python(content, name) if suffix in (".py", "") else source.decode(content, name)
     if not text or text.isspace():
         raise InputError(f"{name} is empty.", "repro")
@@ -128,6 +129,7 @@ def _installed(script: cells.Script, beside: Mapping[str, bytes]) -> list[str]:
 
 
 def from_project(name: str, files: Mapping[str, bytes], options: Options) -> Repro:
+    left_out = files.left_out if isinstance(files, Files) else ()
     # Zipping a folder wraps its files in it, and a command may be meant for either level.
     tops = {path.partition("/")[0] for path in files}
     if (
@@ -136,6 +138,7 @@ def from_project(name: str, files: Mapping[str, bytes], options: Options) -> Rep
         and not re.search(rf"\b{re.escape(min(tops))}[/.](?!py)", options.command or "")
     ):
         files = without_top_folder(files)
+        left_out = tuple(replace(one, path=one.path.removeprefix(f"{min(tops)}/")) for one in left_out)
     if not files:
         raise InputError(f"{name} holds no files.", "repro")
     if masked := declared.masked_locks(files):
@@ -143,7 +146,7 @@ def from_project(name: str, files: Mapping[str, bytes], options: Options) -> Rep
     described = project.read(files)
     found, notices = declared.parse(described.expanded(described.dependencies))
     notices += (f"Masked what may be passwords or tokens in {', '.join(masked)}.",) if masked else ()
-    repro = Repro(name, files, (), requirements=found, notices=notices)
+    repro = Repro(name, files, (), requirements=found, notices=notices, left_out=left_out)
     chosen = options.command.strip() if options.command else commands.only_script(name, files, described)
     if chosen in files and chosen.endswith(".ipynb"):
         notebook = from_file(chosen, files[chosen], options.model_copy(update={"command": None}), beside=files)
@@ -153,6 +156,7 @@ def from_project(name: str, files: Mapping[str, bytes], options: Options) -> Rep
             files=merged(files, notebook.files),
             requirements=found + notebook.requirements,
             notices=notices + notebook.notices,
+            left_out=left_out,
         )
     return with_inline_metadata(commands.with_command(repro, chosen, described), options, described)
 

@@ -8,8 +8,8 @@ import httpx
 
 from bisector.errors import InputError, MachineError, TooLargeError
 from bisector.index import certificates
-from bisector.repro.bundle import MAX_FILE_BYTES
 from bisector.repro.forms import Given
+from bisector.repro.limits import MAX_FILE_BYTES
 from bisector.settings import Settings
 
 _ISSUE = re.compile(r"https?://(?:www\.)?github\.com/([\w.-]+/[\w.-]+)/(?:issues|pull)/(\d+)\b[^#]*(?:#(.*))?")

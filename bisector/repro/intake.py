@@ -12,7 +12,7 @@ from bisector.errors import InputError
 from bisector.index.client import Index, torch_index
 from bisector.locks.ends import read_ends
 from bisector.releases import Release
-from bisector.repro import needs, project, subject
+from bisector.repro import left_out, needs, project, subject
 from bisector.repro.bundle import Repro
 from bisector.repro.imports import PACKAGES, find_imports, package_of
 from bisector.settings import Settings
@@ -36,9 +36,10 @@ def ask(
     """A watch needs no bad end, and its good one may be the latest release."""
     if options.has_git_end and (watching or options.nightly):
         raise InputError("Watches and --nightly follow releases, so they take no git: end.", "bad")
+    repro = left_out.without_excluded(repro, options)
     imports = find_imports(repro)
     imported = {package for module in imports.required | imports.optional if (package := package_of(module))}
-    notices = list(repro.notices)
+    notices = [*repro.notices, *left_out.notices(repro, options)]
     described = project.read(repro.files) if len(repro.files) > 1 else project.Project()
     declared = needs.declared_by(repro, described, options, notices)
     modules = sorted(imports.required | imports.optional)[:100]
@@ -53,6 +54,7 @@ def ask(
             "dependencies": "locked",
             "imports": modules,
             "project": needs.facts(repro, described, None, LOCKS, options, notices),
+            "left_out": left_out.unreadable(repro, options),
         }
         spec = parse(Spec, options.model_dump() | between_locks)
         return Question(spec, repro, [Release(GOOD_LOCK), Release(BAD_LOCK)], tuple(dict.fromkeys(notices)))
@@ -111,6 +113,7 @@ def ask(
         "dependencies": "locked" if lock else options.dependencies or "dated",
         "imports": modules,
         "project": needs.facts(repro, described, lock, package, options, notices),
+        "left_out": left_out.unreadable(repro, options),
     }
     return Question(parse(Spec, options.model_dump() | filled), repro, chosen, tuple(dict.fromkeys(notices)))
 

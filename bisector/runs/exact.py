@@ -5,13 +5,15 @@ if it was stopped once its curve had started like a known one, or ran with anoth
 
 The rule: an approximate run may only steer, that is, choose what to run next. Verdicts, charts and watches take
 `exact` from here. Runs of patched, mixed or traced code belong to no release, and are left out.
+
+Where the question is a prefix of the training, its runs are exact for that question, and for no other.
 """
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from bisector.trial import Observation, Trial
+from bisector.trial import Observation, Prefix, Trial
 
 Runs = Sequence[Observation]
 
@@ -38,6 +40,20 @@ class CandidateRuns:
 
 # Empty for a candidate that has not run.
 RunsByCandidate = defaultdict[str, CandidateRuns]
+
+
+def prefix_of(run: Observation) -> Prefix | None:
+    """What it turned out to be a run of. None is the whole training, as when that ended within the duration."""
+    asked, steps = run.trial.prefix, run.steps
+    if asked is None or asked.counter or run.status != "passed":
+        return asked
+    if steps and steps.stopped:
+        return Prefix(steps.count, counter=steps.counter)
+    return None if asked.seconds else Prefix(asked.steps, counter=steps.counter if steps else None)
+
+
+def runs_of_prefix(observations: Iterable[Observation], prefix: Prefix | None) -> list[Observation]:
+    return [run for run in observations if prefix in (run.trial.prefix, prefix_of(run))]
 
 
 def runs_by_candidate(

@@ -9,6 +9,7 @@ from bisector.judges.judge import Judge
 from bisector.search import stand_ins
 from bisector.search.history import History, Room
 from bisector.search.ranges import Range, release_range
+from bisector.trial import Prefix
 
 
 @dataclass(frozen=True)
@@ -31,11 +32,19 @@ class NoGoodRelease(CannotTell):
 
 
 @dataclass(frozen=True)
+class AgreeSoFar(CannotTell):
+    """The ends are alike in a prefix of the training, which says nothing of the rest."""
+
+    prefix: Prefix
+    alike: NoDifference
+
+
+@dataclass(frozen=True)
 class PinsNotTried(CannotTell):
     """Two locks ran alike, but also differ in pins that cannot be installed here."""
 
     pins: tuple[str, ...]
-    without_them: NoDifference
+    without_them: NoDifference | AgreeSoFar
 
 
 def compare_ends(context: Context) -> Need[ComparedEnds] | Done[ComparedEnds]:
@@ -56,8 +65,11 @@ def compare_ends(context: Context) -> Need[ComparedEnds] | Done[ComparedEnds]:
             ends = replace(ends, result=TooFewRuns())
     if isinstance(ends.result, Judge):
         return Done(replace(ends, result=ends.result.turned() if ends.range.finds_fix else ends.result))
+    was_stopped = any(run.was_stopped for run in (*ends.good.runs, *ends.bad.runs))
+    if was_stopped and isinstance(ends.result, NoDifference):
+        ends = replace(ends, result=AgreeSoFar(context.get(Prefix), ends.result))
     untried = tuple(pin for answer in context.answers if answer.setup for pin in answer.setup.untried_pins)
-    if untried and isinstance(ends.result, NoDifference):
+    if untried and isinstance(ends.result, NoDifference | AgreeSoFar):
         ends = replace(ends, result=PinsNotTried(untried, ends.result))
     return Done(ends, completes_verdict=True, is_last=True)
 

@@ -16,14 +16,15 @@ from bisector.engine import Step
 from bisector.errors import NotFoundError
 from bisector.releases import Release
 from bisector.report.words import explanations
+from bisector.runs.exact import runs_of_prefix
 from bisector.spec import Spec
 from bisector.store import nodes, results
 from bisector.store.database import Database, announce, now
 from bisector.store.placement import Needs, Node
 from bisector.store.states import ACTIVE, PENDING, BisectionState, TrialState
 from bisector.store.tables import BisectionRow, TrialRow
-from bisector.trial import Lookup, Trial
-from bisector.verdict import Explanation, Verdict
+from bisector.trial import Lookup, Observation, Trial
+from bisector.verdict import Explanation, Progress, Verdict
 
 log = logging.getLogger(__name__)
 _MOST_SLOTS = 16
@@ -58,6 +59,12 @@ def verdict_of(row: BisectionRow) -> Verdict | None:
 
 def explanation_of(row: BisectionRow) -> Explanation | None:
     return codec.decode(Explanation, row.explanation) if row.explanation else None
+
+
+def runs_of(row: BisectionRow, entries: Sequence[results.Entry]) -> list[Observation]:
+    """Those that are as long as the question asks: of its prefix, or whole."""
+    runs = (entry.observation for entry in entries if entry.observation)
+    return runs_of_prefix(runs, codec.decode(Progress, row.survey).prefix)
 
 
 @dataclass(frozen=True)

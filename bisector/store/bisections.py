@@ -20,10 +20,11 @@ _MOST_WORDS = 20
 
 def question_digest(question: Question) -> str:
     # Stored digests were made without these fields.
-    unset = {
-        name for name in ("asked_ends", "good_lock_includes", "bad_lock_includes") if not getattr(question.spec, name)
-    }
-    return codec.digest(question.repro.digest, question.spec.model_dump(by_alias=True, exclude={*unset, "typed_repro"}))
+    later = ("asked_ends", "good_lock_includes", "bad_lock_includes", "stop_after", "exclude")
+    unset = {name for name in later if not getattr(question.spec, name)}
+    return codec.digest(
+        question.repro.digest, question.spec.model_dump(by_alias=True, exclude={*unset, "typed_repro", "left_out"})
+    )
 
 
 def start(

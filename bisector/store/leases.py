@@ -140,10 +140,11 @@ def _held(lease: Lease) -> tuple[Any, ...]:
     return col(TrialRow.id) == lease.trial_id, col(TrialRow.attempt) == lease.attempt, col(TrialRow.state) == "running"
 
 
-def heartbeat(db: Database, lease: Lease, activity: str) -> bool:
-    """False if the trial was cancelled or given to another."""
+def heartbeat(db: Database, lease: Lease, activity: str, *, run_begins: bool = False) -> bool:
+    """False if the trial was cancelled or given to another. When its run begins, its time counts from then."""
     with db.transaction() as session:
         renewal = {"lease_until": now(session) + db.settings.lease_seconds, "activity": activity}
+        renewal |= {"started": now(session)} if run_begins else {}
         return session.exec(update(TrialRow).where(*_held(lease)).values(renewal)).rowcount == 1
 
 

@@ -12,7 +12,7 @@ from bisector.store import advance
 from bisector.store.database import now
 from bisector.store.states import TrialState
 from bisector.store.tables import BisectionRow, ObservationRow, TrialRow
-from bisector.trial import LIMITS, PORT_IN_USE, Answer, Lookup, Observation, Setup, Trial
+from bisector.trial import LIMITS, PORT_IN_USE, Answer, Lookup, Observation, Prefix, Setup, Trial
 
 _DECIDE_A_RESULT = {
     "package",
@@ -31,10 +31,10 @@ _DECIDE_A_RESULT |= {"bad_if", "good_if", "locks"}
 
 @dataclass(frozen=True)
 class Earlier:
-    """A bisection's reuse key, and the observation of each request that it need not run, by whether that borrowed."""
+    """A bisection's reuse key, and the observation of each request that it need not run, by its loans and prefix."""
 
     key: str | None
-    observations: dict[tuple[Trial | Lookup, bool], int | None]
+    observations: dict[tuple[Trial | Lookup, bool, Prefix | None], int | None]
 
 
 def _key(row: BisectionRow, spec: Spec, setup: Setup, hardware: str, settings: Settings) -> str | None:
@@ -45,6 +45,7 @@ def _key(row: BisectionRow, spec: Spec, setup: Setup, hardware: str, settings: S
     options = spec.model_dump(include=_DECIDE_A_RESULT)
     # The trials of a git: end have no recipe to say how it was installed.
     options |= {"build": True} if spec.build and spec.has_git_end else {}
+    options |= {"stop_after": spec.stop_after} if spec.stop_after else {}
     where = hardware, replace(setup, notes=()), settings.index_url
     return codec.digest(row.repro_digest, options, day, where)
 
@@ -54,6 +55,8 @@ def is_reusable(spec: Spec, summary: Observation | Answer) -> bool:
     if isinstance(summary, Answer):
         return summary.difference is not None or summary.requirements is not None
     unlucky = summary.failure is not None and (spec.network or summary.failure.kind in (*LIMITS, PORT_IN_USE))
+    # How far a run gets before its time-out is luck too.
+    unlucky |= summary.trial.prefix is not None and summary.trial.prefix.after_time_out
     return summary.status != "unbuildable" and bool(summary.sandbox) and not unlucky
 
 
@@ -73,14 +76,14 @@ def find(session: Session, row: BisectionRow, setup: Setup, hardware: str, setti
     query = select(ObservationRow.id, ObservationRow.kind, ObservationRow.summary).order_by(col(ObservationRow.id))
     for observation_id, kind, summary in session.exec(query.where(ObservationRow.reuse_key == earlier.key)):
         if kind == "lookup":
-            earlier.observations[codec.decode(Answer, summary).lookup, False] = observation_id
+            earlier.observations[codec.decode(Answer, summary).lookup, False, None] = observation_id
             continue
         run = codec.decode(Observation, summary)
         is_asked = spec.explain or spec.locks or spec.has_git_end or not run.trial.follows_the_verdict
         wanted = is_asked and (spec.shortcuts or not (run.trial.guide or run.loans))
         wanted = wanted and _holds_what_is_asked(spec, run)
         if wanted and run.trial.release in versions and run.seconds < spec.timeout:
-            earlier.observations[run.trial, bool(run.loans)] = observation_id
+            earlier.observations[run.trial, bool(run.loans), run.trial.prefix] = observation_id
     return earlier
 
 
@@ -104,7 +107,7 @@ def adopt(session: Session, row: BisectionRow, earlier: Earlier) -> None:
             observation_id=observation_id,
             reused=True,
         )
-        for (request, _), observation_id in earlier.observations.items()
+        for (request, _, _), observation_id in earlier.observations.items()
         if observation_id in stored
     )
     session.flush()

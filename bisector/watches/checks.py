@@ -16,7 +16,7 @@ from bisector.repro.intake import Question
 from bisector.runs.exact import runs_by_candidate
 from bisector.settings import Settings
 from bisector.spec import Spec
-from bisector.store import bisections, repros, results
+from bisector.store import advance, bisections, repros, results
 from bisector.store.database import now
 from bisector.store.states import ACTIVE
 from bisector.store.tables import BisectionRow, CheckRow, WatchRow
@@ -120,11 +120,19 @@ class _Steps:
         return bisections.start(self.session, question, owner=self.watch.owner).id
 
     def _read(self, ask: Ask, row: BisectionRow, verdict: Verdict) -> Answer:
-        runs = runs_by_candidate(filter(None, (entry.observation for entry in results.entries(self.session, row.id))))
+        runs = runs_by_candidate(advance.runs_of(row, results.entries(self.session, row.id)))
+        self._keep_the_length(row, verdict)
         for other in saved.checks(self.session, self.watch.id) if ask.kind == "compare" else ():
             if means := _means([run for run in runs[other.release].exact if run.status == "passed"]):
                 other.metrics = codec.encode(means)
         return replace(policy.answer_of(ask, verdict, runs), bisection=row.id)
+
+    def _keep_the_length(self, row: BisectionRow, verdict: Verdict) -> None:
+        """A duration is turned into steps once, so that the values of all releases can stand side by side."""
+        spec, prefix = codec.decode(Spec, self.watch.spec), verdict.prefix
+        is_a_duration = isinstance(spec.stop_after, str) and spec.stop_after == advance.spec_of(row).stop_after
+        if is_a_duration and prefix and not prefix.after_time_out:
+            self.watch.spec = codec.encode(spec.model_copy(update={"stop_after": prefix.steps}))
 
 
 def _means(runs: Sequence[Observation]) -> dict[str, float]:

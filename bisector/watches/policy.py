@@ -36,6 +36,8 @@ class Answer:
     symptom: str | None = None
     first: str | None = None
     bisection: str | None = None
+    # Set if it rests on a prefix of the training.
+    first_steps: int | None = None
 
     @property
     def differs(self) -> bool:
@@ -80,7 +82,11 @@ def answer_of(ask: Ask, verdict: Verdict, runs: RunsByCandidate) -> Answer:
     symptom = verdict.findings[0].symptom if verdict.findings else None
     first = verdict.first if verdict.outcome in ("found", "range") and ask.kind == "bisect" else None
     effect = verdict.ends if verdict.outcome != "inconclusive" else None
-    return Answer(effect or "inconclusive", verdict.message, symptom, first)
+    # With --stop-after, the prefix is all that the watch is asked to look at.
+    if verdict.prefix and not verdict.prefix.after_time_out and verdict.ends == "same":
+        effect = "same"
+    steps = verdict.prefix.steps if verdict.prefix else None
+    return Answer(effect or "inconclusive", verdict.message, symptom, first, first_steps=steps)
 
 
 def decide(release: str, others: Sequence[Standing], versions: Sequence[str], answer: Answering) -> Decision:
@@ -139,7 +145,8 @@ def _regression(release: str, against: str, start: str, answer: Answering) -> De
 
 def _drift(release: str, against: str, earlier: Sequence[Standing], compared: Answer, answer: Answering) -> Decision:
     """Steps too small to see one by one add up."""
-    message = compared.message if compared.effect == "better" else f"Behaves like {against}."
+    so_far = f" in the first {compared.first_steps:,} steps" if compared.first_steps else ""
+    message = compared.message if compared.effect == "better" else f"Behaves like {against}{so_far}."
     baselines = [other.release for other in earlier if other.status in GOOD and other.against is None]
     if baselines and baselines[-1] != against:
         baseline = baselines[-1]

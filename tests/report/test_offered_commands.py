@@ -26,6 +26,8 @@ ASKED = {
     "max_runs": 7,
     "audit": 0,
     "timeout": 12.5,
+    "stop_after": "5m",
+    "exclude": ("*.ckpt", "logs/"),
     "memory": 2,
     "python": "3.9",
     "dependencies": "latest",

@@ -12,16 +12,17 @@ from pathlib import Path
 
 from bisector.job import Figure
 from bisector.metrics import files, text
-from bisector.metrics.curves import Curves
+from bisector.metrics.curves import TRACKERS, Curves
 from bisector.metrics.names import is_metric
 from bisector.metrics.tables import Tables
 from bisector.metrics.text import Reading
 from bisector.repro.bundle import Repro
 from bisector.spec import Options, metric_name
-from bisector.trial import Failure, Observation, Seeding
+from bisector.trial import Failure, Observation, Prefix, Seeding
 from workers.execution.layout import LAID_OUT_NS
 from workers.execution.scratch import walk
 from workers.execution.secrets import Secrets
+from workers.execution.steps import StepCounter
 from workers.execution.transcript import Transcript
 
 LOG_BYTES = 10**6
@@ -61,7 +62,9 @@ class Log:
 
 
 class Capture:
-    def __init__(self, repro: Repro, folder: Path, options: Options, *, hands_a_seed: bool = False) -> None:
+    def __init__(
+        self, repro: Repro, folder: Path, options: Options, prefix: Prefix | None = None, *, hands_a_seed: bool = False
+    ) -> None:
         """`hands_a_seed` means that a seed in the repro's source was moved."""
         self._repro, self._folder, self._wanted = repro, folder, options.metric
         self._secrets = Secrets(options.env)
@@ -75,6 +78,7 @@ class Capture:
         self._output = hashlib.blake2b(digest_size=8)
         self._log = Log()
         self.curves = Curves(options.metric)
+        self.steps = StepCounter(prefix, options.metric)
         self.failure: Failure | None = None
         self._failure_is_root = False
         self.memory = 0
@@ -103,15 +107,20 @@ class Capture:
         series = self.curves.series()
         for name, one in series.items() if self._read_on_request else ():
             series[name] = replace(one, on_request=self._wanted in (name, one.part_of))
+        steps = self.steps.steps()
+        # A test that was stopped with its training has passed so far.
+        passed = [None, Failure("unfinished")] if steps and steps.stopped else [None]
+        tests = {name: None if failure in passed else failure for name, failure in self._tests.items()}
         return replace(
             ended,
+            steps=self._secrets.masked(steps),
             asked=self._wanted,
             seeding=self._seeding(),
             failure=self._secrets.masked(ended.failure),
             series=series,
             output=self._secrets.masked(self._transcript.output()),
             output_digest=self._output.hexdigest(),
-            tests=self._secrets.masked(self._tests),
+            tests=self._secrets.masked(tests),
             left_out=(*self.curves.left_out(), *self._transcript.left_out()),
             executed={path: tuple(sorted(lines)) for path, lines in self._executed.items()},
             reached={path: tuple(sorted(counts.items())) for path, counts in self._reached.items()},
@@ -162,6 +171,7 @@ class Capture:
     def _add(self, reading: Reading) -> None:
         if not self._secrets.is_in(reading.name) and not self._secrets.is_in(reading.label):
             self.curves.add(reading)
+            self.steps.saw(reading)
             if self._latest is None or reading.name == self._latest.name or self._outranks(reading, self._latest):
                 self._latest = reading
             if not self.lead_seconds and len(self._begun) < _MOST_TESTS:
@@ -190,12 +200,13 @@ class Capture:
 
     def _event(self, fields: list[str]) -> None:  # noqa: C901 - a flat table, one case for each event
         match fields:
-            case ["metric", "logged" | "backward" as source, name, value, step]:
-                self._metric(
-                    Reading(
-                        metric_name(name), float(value), int(step[:15]) if step.isdecimal() else None, source=source
-                    )
-                )
+            case ["metric", sent_by, name, value, step]:
+                source, _, library = sent_by.partition(" ")
+                if source in ("logged", "backward", *TRACKERS):
+                    at = int(step[:15]) if step.isdecimal() else None
+                    self._metric(Reading(metric_name(name), float(value), at, source=source, own=not library))
+            case ["step", *details]:
+                self.steps.event(details)
             case ["printed", path, number, in_order, *parts]:
                 place = _printable(self._repro.place(path, int(number)))[-200:]
                 self._transcript.own_line(place, "\t".join(parts), in_order == "1")
@@ -263,7 +274,9 @@ class Capture:
     def finish(self) -> list[Figure]:
         """Read the last unfinished lines and the files that the trial wrote."""
         for stderr in (False, True):
-            self._read_text(self._partial[stderr], stderr)
+            line = self._partial[stderr]
+            if not self.steps.is_cut_in_a_line or text.is_progress_bar(line.decode(errors="replace")):
+                self._read_text(line, stderr)
         pictures = []
         # Several loggers may record one series; the first file to name it keeps it.
         owners: dict[str, Path] = {}

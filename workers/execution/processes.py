@@ -119,6 +119,7 @@ def _run(
     meter: _Meter,
     enough: Callable[[], bool] = bool,
     status_fd: int | None = None,
+    wake_fd: int | None = None,
 ) -> Exit:
     task.check()
     ended_by: Ending | None = None
@@ -149,17 +150,21 @@ def _run(
             process.stdin.close()
         streams.register(process.stdout, selectors.EVENT_READ, False)
         streams.register(process.stderr, selectors.EVENT_READ, True)
+        if wake_fd is not None:
+            streams.register(wake_fd, selectors.EVENT_READ)
         try:
             # The wrapper holds both pipes, so they close only when all is over.
-            while streams.get_map():
+            while streams.get_map().keys() - {wake_fd}:
                 for key, _ in streams.select(_TICK_SECONDS):
+                    if key.fd == wake_fd:
+                        continue
                     if chunk := os.read(key.fd, 1 << 16):
                         listen(chunk, key.data)
                     else:
                         streams.unregister(key.fileobj)
                 task.check()
                 wanted = enough()
-                if ended_by is None and streams.get_map():
+                if ended_by is None and streams.get_map().keys() - {wake_fd}:
                     ended_by = "request" if wanted else meter.exceeded(process.pid)
                     if ended_by:
                         end()
@@ -192,8 +197,12 @@ def run_confined(
     limits: Limits,
     enough: Callable[[], bool] = bool,
     shm: HostSharedMemory | None = None,
+    wake_fd: int | None = None,
 ) -> Exit:
-    """`enough` is asked often whether to end the command. `shm` is for a caller who learns of files that it made."""
+    """`enough` is asked often whether to end the command, and at once when `wake_fd` can be read.
+
+    `shm` is for a caller who learns of files that the command made.
+    """
     first_error, last_output = bytearray(), bytearray()
 
     def keep(chunk: bytes, stderr: bool) -> None:
@@ -208,7 +217,9 @@ def run_confined(
     try:
         wrapped = sandbox.wrap(command, jail, level, writing)
         status_fd = writing if level == "bubblewrap" else None
-        result = _run(wrapped, jail.variables_under(level), jail.folder / "work", task, keep, meter, enough, status_fd)
+        result = _run(
+            wrapped, jail.variables_under(level), jail.folder / "work", task, keep, meter, enough, status_fd, wake_fd
+        )
         os.write(writing, b"\n")
         status = os.read(reading, 4096)
         # Also if it passed: it may have caught the error, and gone on without a file.

@@ -5,15 +5,16 @@ import fcntl
 import math
 import os
 import signal
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
+from io import FileIO
 from pathlib import Path
 
 import psutil
 
 from bisector import codec
-from bisector.job import Result
+from bisector.job import RUNNING, Result
 from bisector.metrics.names import is_cost
 from bisector.repro.bundle import Repro
 from bisector.repro.files import merged
@@ -21,7 +22,7 @@ from bisector.repro.habits import Habits
 from bisector.settings import SandboxLevel, Settings
 from bisector.spec import Spec
 from bisector.trial import Behaviour, Failure, Observation, Trial
-from workers.execution import disk, sandbox
+from workers.execution import disk, sandbox, steps
 from workers.execution.capture import Capture
 from workers.execution.devices import Card, with_cards
 from workers.execution.layout import Layouts, write_files
@@ -31,8 +32,11 @@ from workers.execution.shared_memory import HostSharedMemory
 from workers.execution.task import Task
 from workers.execution.venv import PROBE, Venv
 from workers.execution.written_seeds import moved_seeds
+from workers.probe import bisector_trackers
 
 _SKIP_CODE = 125
+# Such a prefix may be all that fits into the time-out, and a release that is a little slower is no hang.
+_TIME_AFTER_A_TIME_OUT = 2
 # The idle threads of numerical libraries spin for a moment.
 _ONE_THREAD = 1.3
 # Where scripts put what they download. Anything else, a checkpoint above all, must not reach the next trial.
@@ -76,8 +80,9 @@ def run_trial(
     habits = repro.habits
     level = sandbox.level(settings)
     memory = spec.memory * 1e9 if spec.memory else 0.8 * psutil.virtual_memory().total
-    limits = Limits(min(spec.timeout, trial.timeout or spec.timeout), memory, measure_memory=spec.judge == "memory")
-    task.activity = "running"
+    timeout = spec.timeout * (_TIME_AFTER_A_TIME_OUT if trial.prefix and trial.prefix.after_time_out else 1)
+    limits = Limits(min(timeout, trial.timeout or timeout), memory, measure_memory=spec.judge == "memory")
+    task.activity = RUNNING
     key = repro.digest
     if generated := resources.installation.generated:
         key += codec.digest({name: sha256(content).hexdigest() for name, content in generated.items()})
@@ -92,12 +97,9 @@ def run_trial(
             jail = replace(jail, variables={**jail.variables, "TMPDIR": "/tmp"})
         else:
             jail = replace(jail, variables={**jail.variables, "BISECTOR_PROBE_SHM": "1"})
-        capture = Capture(repro, folder, spec, hands_a_seed=bool(written.values))
+        capture = Capture(repro, folder, spec, trial.prefix, hands_a_seed=bool(written.values))
         shm = None if level == "bubblewrap" else HostSharedMemory(capture.shared_memory_files)
-        os.mkfifo(folder / "events")
-        with open(os.open(folder / "events", os.O_RDWR | os.O_NONBLOCK), "rb", buffering=0) as events:
-            with contextlib.suppress(OSError):
-                fcntl.fcntl(events, fcntl.F_SETPIPE_SZ, 1 << 20)
+        with _pipe(folder / "events") as events, _pipe(folder / "answers") as answers:
 
             def listen(chunk: bytes, stderr: bool) -> None:
                 # The probe tells whose a line is before it is written.
@@ -110,7 +112,14 @@ def run_trial(
                 curve = capture.curves.named().get(trial.guide.metric) if trial.guide else None
                 return trial.guide.followed_by(tuple(curve.sketch)) if trial.guide and curve else None
 
-            ended = run_confined(repro.command, jail, level, task, listen, limits, lambda: bool(followed()), shm)
+            def enough() -> bool:
+                has_followed = bool(followed())
+                del capture.steps.answers[: answers.write(capture.steps.answers)]
+                return has_followed or capture.steps.is_over
+
+            # Under a prefix the probe may be waiting for an answer.
+            wake_fd = events.fileno() if trial.prefix else None
+            ended = run_confined(repro.command, jail, level, task, listen, limits, enough, shm, wake_fd)
             side, task.detail = followed(), ""
         if resources.downloads:
             _keep_downloads(folder / "work", repro, resources.downloads)
@@ -133,6 +142,16 @@ def run_trial(
         observation = replace(observation, side_by_side=max(1, min(resources.side_by_side, int(fitting))))
     curves = {name: curve.points() for name, curve in capture.curves.named().items()}
     return Result(observation, curves, capture.log, figures)
+
+
+@contextlib.contextmanager
+def _pipe(path: Path) -> Iterator[FileIO]:
+    """A named one, to or from the probe. It never blocks."""
+    os.mkfifo(path)
+    with FileIO(os.open(path, os.O_RDWR | os.O_NONBLOCK), "r+") as pipe:
+        with contextlib.suppress(OSError):
+            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 1 << 20)
+        yield pipe
 
 
 def _is_apart(spec: Spec, habits: Habits, level: SandboxLevel) -> bool:
@@ -188,7 +207,7 @@ def _jail(
         variables |= {"BISECTOR_DOWNLOADS": str(resources.downloads), "HOME": str(resources.downloads)}
     return replace(
         jail,
-        variables=variables | spec.env,
+        variables=variables | steps.variables(trial.prefix) | spec.env | bisector_trackers.OFFLINE,
         readable=[*jail.readable, *resources.data.values()],
         writable=[resources.downloads] if resources.downloads else [],
         network=spec.network,
@@ -198,9 +217,12 @@ def _jail(
 def _outcome(
     trial: Trial, ended: Exit, capture: Capture, limits: Limits, side: Behaviour | None, gpu: bool
 ) -> Observation:
-    if ended.ended_by == "request":
+    if ended.ended_by == "request" and not capture.steps.is_over:
         return Observation(trial, "short", followed=side)
-    if ended.ended_by:
+    if ended.ended_by == "request":
+        # Bisector ended it, so its exit status says nothing.
+        ended = replace(ended, code=0)
+    elif ended.ended_by:
         return Observation(trial, "failed", limits.failure(ended.ended_by))
     if ended.code == _SKIP_CODE:
         return Observation(trial, "skipped", Failure("exit 125", "the repro skipped it with exit 125"))

@@ -29,11 +29,12 @@ class Printing:
         self._counts: "dict[tuple[str, int], int]" = {}
         self._checksums: "dict[tuple[str, int], int]" = {}
 
-    def watch(self, stream: "Any") -> None:
+    def watch(self, stream: "Any", before: "Callable[[str], None]") -> None:
         original = stream.write
 
         def write(text: "Any") -> "Any":
-            try:  # noqa: SIM105
+            try:
+                before(text)
                 self._written(id(stream), text, sys._getframe(1))
             except Exception:
                 pass

@@ -27,13 +27,14 @@ _muted: "list[bool]" = []
 _scalers: "list[Any]" = []
 
 
-def _send(*fields: object) -> None:
-    _write("\t".join(str(field).replace("\t", " ").replace("\n", " ") for field in fields))
+def _send(*fields: object) -> bool:
+    return _write("\t".join(str(field).replace("\t", " ").replace("\n", " ") for field in fields))
 
 
-def _write(line: str) -> None:
+def _write(line: str) -> bool:
+    """False if it was not sent."""
     if _muted:
-        return
+        return False
     try:
         # The repro may close or reuse any descriptor, so the one that is kept is checked each time.
         try:
@@ -45,7 +46,8 @@ def _write(line: str) -> None:
             _pipe[:] = descriptor, os.fstat(descriptor)[1:3]
         os.write(_pipe[0], line.encode("utf-8", "replace")[:4000] + b"\n")
     except OSError:
-        pass
+        return False
+    return True
 
 
 def _quietly(action: "Callable[..., object]", *args: object) -> None:
@@ -92,6 +94,11 @@ def _report(source: str, name: str, value: "Any", step: object = "") -> None:
         _record(source, " ".join(str(name).split()), value, step)
 
 
+def _report_tracked(source: str, values: "Dict[str, Any]", step: object, own: bool) -> None:
+    _steps.before_values(values, step)
+    _report(source if own else source + " by a library", "", values, step)
+
+
 def _record(source: str, name: str, value: "Any", step: object = "") -> None:
     if not _is_first_rank():
         return
@@ -112,6 +119,7 @@ def _flush() -> None:
 
 
 def _on_backward(tensor: "Any", *_: object, **__: object) -> None:
+    _steps.before_backward()
     frame = sys._getframe(2)  # type: Optional[FrameType]
     name = ""
     while frame is not None:
@@ -124,9 +132,9 @@ def _on_backward(tensor: "Any", *_: object, **__: object) -> None:
         frame = frame.f_back
     scale = _scalers.pop()._scale if _scalers else None
     if tensor.numel() == 1:
-        _record(
-            "backward", name or "loss@backward", tensor if scale is None else tensor.detach() / scale.to(tensor.device)
-        )
+        name = name or "loss@backward"
+        _steps.before_values([name])
+        _record("backward", name, tensor if scale is None else tensor.detach() / scale.to(tensor.device))
 
 
 def _on_grad_scaler(module: "Any") -> None:
@@ -138,6 +146,8 @@ def _on_grad_scaler(module: "Any") -> None:
 
     if "scale" in vars(module.GradScaler):
         _before(module.GradScaler, "scale", on_scale)
+        # A step that it skips for its gradients counts too, or a run that has diverged would never be stopped.
+        _steps.count_calls(module.GradScaler, lambda scaler, optimizer, *_, **__: optimizer)
 
 
 def _own_path(filename: str) -> str:
@@ -278,7 +288,7 @@ def pytest_runtest_logreport(report: "Any") -> None:
 
 
 def _on_unittest(module: "Any") -> None:
-    def reporter(outcome: str) -> "Callable[..., None]":
+    def reporter(outcome: str) -> "Callable[..., object]":
         return lambda result, test, *_: _send("test", test.id(), outcome)
 
     def on_failure(result: object, test: "Any", *arguments: "Any") -> None:
@@ -291,16 +301,26 @@ def _on_unittest(module: "Any") -> None:
         _before(module.TestResult, name, on_failure)
 
 
-def _on_exit() -> None:
-    _quietly(_flush)
-    _quietly(_printing.finish)
-    _quietly(_seeds.finish)
-    _quietly(_figures.finish)
+def _finish() -> None:
+    for finish in (_flush, _printing.finish, _seeds.finish, _figures.finish):
+        _quietly(finish)
     if _is_root and os.getpid() == _pid:
         _send("finished")
-        _quietly(_end_within, _EXIT_GRACE_SECONDS)
     with open("/proc/self/status") as status:
         _send("memory", next(line.split()[1] for line in status if line.startswith("VmHWM")))
+
+
+def _on_stop() -> None:
+    if "matplotlib.pyplot" in sys.modules:
+        _quietly(_figures.save_open_figures)
+    _quietly(_finish)
+
+
+def _on_exit() -> None:
+    _quietly(_finish)
+    _steps.on_exit()
+    if _is_root and os.getpid() == _pid:
+        _end_within(_EXIT_GRACE_SECONDS)
 
 
 def _callers(frame: "FrameType") -> "list[str]":
@@ -370,6 +390,8 @@ class _AfterImport:
 _printing = __import__("bisector_printing").Printing(_write, _own_path, _is_root)
 _seeds = __import__("bisector_seeds").Seeds(_send, _own_path, _is_root)
 _figures = __import__("bisector_figures").Figures(_send, os.path.join(_FOLDER, "figures"))
+_steps = __import__("bisector_steps").Steps(_FOLDER, _send, _is_first_rank, _on_stop)
+_trackers = __import__("bisector_trackers").Trackers(_FOLDER, _report_tracked, _before, _own_path)
 
 
 def start() -> None:
@@ -389,11 +411,13 @@ def start() -> None:
         "matplotlib.figure": lambda module: _before(module.Figure, "savefig", _figures.on_figure),
         "PIL.Image": lambda module: _before(module.Image, "save", _figures.on_saved_image),
     }  # type: Dict[str, Callable[[Any], None]]
+    hooks.update(_steps.hooks(lambda values, step: _quietly(_report, "logged", "", dict(values), step)))
+    hooks.update(_trackers.hooks())
     for name in [name for name in hooks if name in sys.modules]:
         _quietly(hooks.pop(name), sys.modules[name])
     sys.meta_path.insert(0, _AfterImport(hooks))
-    for stream in (sys.stdout, sys.stderr):
-        _quietly(_printing.watch, stream)
+    _quietly(_printing.watch, sys.stdout, lambda text: _steps.before_write(False, text))
+    _quietly(_printing.watch, sys.stderr, lambda text: _steps.before_write(True, text))
     sys.excepthook = _on_uncaught
     atexit.register(_quietly, _on_exit)
     if os.environ.get("BISECTOR_PROBE_SHM") and hasattr(sys, "addaudithook"):

@@ -1,6 +1,6 @@
 """The sentence that a result leads with: the verdict's, with what the explanation has found since."""
 
-from bisector.report.words import commits
+from bisector.report.words import commits, prefixes
 from bisector.report.words.text import sentences
 from bisector.spec import Spec
 from bisector.verdict import Culprit, Text, Verdict
@@ -12,7 +12,11 @@ def headline(spec: Spec, verdict: Verdict, culprit: Culprit | None) -> Text:
         return message
     commit = commits.sentence(culprit.commit) if culprit.commit else None
     if culprit.package != spec.package and not spec.locks:
-        return sentences(_of_a_dependency(spec, verdict, culprit), commit)
+        return sentences(
+            _of_a_dependency(spec, verdict, culprit),
+            commit,
+            prefixes.rests_on(verdict.prefix) if verdict.prefix else None,
+        )
     # The commit is that of the first finding, so it comes before what the message says of the others.
     first = next((text for text in verdict.texts for one in verdict.findings[:1] if str(text) == one.message), message)
     if message.pieces[: len(first.pieces)] != first.pieces:

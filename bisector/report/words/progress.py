@@ -13,6 +13,7 @@ from bisector.search.ends import ComparedEnds
 from bisector.search.history import History
 from bisector.search.search import Search
 from bisector.spec import Spec
+from bisector.trial import Prefix
 from bisector.verdict import Mark, Progress, Status
 
 # Log-odds below which a release is shown as neither good nor bad.
@@ -32,7 +33,7 @@ def progress(context: Context) -> Progress | None:
             shown.marks[candidate] = replace(
                 mark, detail=f"with {' and '.join(map(str, runs[0].loans))}: {mark.detail}"
             )
-    return shown
+    return replace(shown, prefix=context.find(Prefix))
 
 
 def _beliefs(context: Context) -> list[Belief]:

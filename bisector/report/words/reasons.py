@@ -22,8 +22,8 @@ from bisector.judges.crash import commonest_failure
 from bisector.metrics.values import COUNT
 from bisector.report.words import stored
 from bisector.report.words.hints import hints
-from bisector.report.words.remedies import possible_remedy, remedy
-from bisector.report.words.symptoms import brief, describe, result_words, run_words, title, value_words
+from bisector.report.words.remedies import for_left_out, possible_remedy, remedy
+from bisector.report.words.symptoms import brief, describe, result_words, run_words, title, value_words, why_untestable
 from bisector.report.words.text import cannot_tell, counted, named, say, sentences
 from bisector.search import ends as stage
 from bisector.spec import Spec
@@ -87,17 +87,18 @@ def words(reason: Reason, of: Ends) -> Text:
 @words.register
 def _(reason: ends.UntestableEnd, of: Ends) -> Text:
     end, option = (of.good, say("{--good}")) if reason.role == "good" else (of.bad, say("{--bad}"))
-    why = stored.read(end.runs[0].failure.message.rstrip(".")) if end.runs[0].failure else "it was skipped"
+    why = stored.read(why_untestable(end.runs, None).rstrip(".")) if end.runs[0].failure else "it was skipped"
     template = "the {role} end, {end}, is untestable: {why}. Try another {option}."
     return cannot_tell(template, role=reason.role, end=of.name(end), why=why, option=option)
 
 
 @words.register
 def _(reason: setup_failures.CannotStart, of: Ends) -> Text:
+    left_out = for_left_out(of.spec, reason.run) if reason.cause.problem == setup_failures.Problem.NO_FILE else None
     last_lines = reason.run.output.last_lines[-_LAST_LINES:] if reason.run.output else ()
     return sentences(
         of.say("The repro cannot start: on {good} it fails with {failure}.", failure=str(reason.run.failure)),
-        remedy(reason.cause),
+        left_out or remedy(reason.cause),
         f"Its log ends with: {' | '.join(map(str.strip, last_lines))}" if last_lines else None,
     )
 
@@ -140,6 +141,7 @@ def _(reason: ends.NeitherPasses, of: Ends) -> Text:
     return sentences(
         of.cannot_tell(template, one=brief(one), other=brief(other)),
         possible_remedy(one) or say("Choose a {--good} that can run the repro."),
+        for_left_out(of.spec, of.good.runs[0]),
     )
 
 
@@ -152,7 +154,11 @@ def _(reason: ends.BothFail, of: Ends) -> Text:
     if reason.values_differ:
         template = "On {bad} it is {other}. To bisect that difference, print the values in place of the assert."
         step = of.say(template, other=brief(_failure(of.bad)))
-    return sentences(of.say("Both ends are bad: {good} and {bad} fail with {failure}.", failure=brief(failure)), step)
+    return sentences(
+        of.say("Both ends are bad: {good} and {bad} fail with {failure}.", failure=brief(failure)),
+        step,
+        for_left_out(of.spec, of.good.runs[0]),
+    )
 
 
 @words.register

@@ -29,7 +29,7 @@ from bisector.metrics import lines, names, values
 from bisector.report.words.text import counted
 from bisector.runs.exact import Runs
 from bisector.runs.print_sites import PrintSite, printed
-from bisector.trial import Failure, Observation
+from bisector.trial import STEPS_COUNTED_OTHERWISE, Failure, Observation
 from bisector.verdict import Symptom
 
 # By a symptom's kind. `subject` is its series, or the output of its print site. Watches compare these titles with
@@ -86,6 +86,8 @@ def quoted(shown: Sequence[str], beside: Sequence[str] = ()) -> str:
 
 def why_untestable(runs: Runs, metric: str | None) -> str:
     for run in runs:
+        if run.failure and run.failure.kind == STEPS_COUNTED_OTHERWISE:
+            return f"its steps come from {run.failure.message}, so it was not stopped where the good end was"
         if run.failure and run.status != "passed":
             return run.failure.message if run.status != "failed" else str(run.failure)
     return f"did not report {metric}" if metric else "did not give what is judged"

@@ -59,6 +59,12 @@ def counted(count: float, noun: str) -> str:
     return f"{count:.0f} {noun}{'' if count == 1 else 's'}"
 
 
+def duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.{int(seconds < 10)}f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
 def with_words(verdict: Verdict, message: Text, notes: Sequence[Text] = ()) -> Verdict:
     """With this message, and these notes after any that it has."""
     texts = dict.fromkeys([message, *verdict.texts, *notes])

@@ -7,16 +7,18 @@ from bisector.explain.safe_lock import LockResult
 from bisector.judges.all_clear import AllClear
 from bisector.judges.comparison import BadInput, NoDifference, Reason
 from bisector.judges.ends import EndsSwapped
-from bisector.report.words import findings, locks, notes, reasons, stored
+from bisector.report.words import findings, locks, notes, prefixes, reasons, stored
 from bisector.report.words.symptoms import describe
 from bisector.report.words.text import cannot_tell, listed, say, sentences, with_words
 from bisector.search import all_changes
 from bisector.search.conclusion import Conclusion, Doubt
-from bisector.search.ends import ComparedEnds
+from bisector.search.ends import AgreeSoFar, ComparedEnds, PinsNotTried
 from bisector.search.setup import UnusableGitEnd
+from bisector.trial import Prefix
 from bisector.verdict import Effect, Text, Verdict, rounded_confidence
 
 _OPPOSITES: dict[Effect, Effect] = {"worse": "better", "better": "worse", "changed": "changed"}
+_NOT_STOPPED = "Every run ended by itself before {--stop-after} could stop it, so the whole of it was compared."
 _DOUBTS = {
     Doubt.OUT_OF_RUNS: (
         "the ends seem to differ, but the budget of {runs} runs ended before a boundary was confirmed. "
@@ -36,6 +38,17 @@ _DOUBTS = {
 
 
 def verdict(context: Context) -> Verdict:
+    found, prefix = _of_the_runs(context), context.find(Prefix)
+    if prefix is None or not prefix.steps or not any(run.was_stopped for run in context.observations):
+        passed = context.spec.stop_after and any(run.status == "passed" for run in context.observations)
+        return with_words(found, found.texts[0], [say(_NOT_STOPPED)] if passed else [])
+    reason = context.get(ComparedEnds).result
+    says_so = isinstance(reason.without_them if isinstance(reason, PinsNotTried) else reason, AgreeSoFar)
+    message = sentences(found.texts[0], None if says_so else prefixes.rests_on(prefix))
+    return with_words(replace(found, prefix=prefix), message)
+
+
+def _of_the_runs(context: Context) -> Verdict:
     if unusable := context.find(UnusableGitEnd):
         message = say("The git: end cannot be used: {problem}.", problem=stored.read(unusable.problem))
         return with_words(Verdict("error", "", fault="input"), message)
@@ -54,6 +67,8 @@ def _without_a_search(reason: Reason, ends: reasons.Ends) -> Verdict:
         found = Verdict("error", "", fault="input")
     elif isinstance(reason, NoDifference):
         found = Verdict("no_difference", "", ends="same")
+    elif isinstance(reason, AgreeSoFar):
+        found = Verdict("inconclusive", "", ends="same")
     else:
         found = Verdict("inconclusive", "", ends="better" if isinstance(reason, EndsSwapped) else None)
     left_out = notes.not_compared(ends.bad.passed[0]) if isinstance(reason, AllClear) else []

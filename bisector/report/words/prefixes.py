@@ -1,0 +1,89 @@
+"""What is said of a prefix of the training: that a verdict rests on it, and what a longer one would cost."""
+
+from bisector.judges import ends, events, identical, shared_steps
+from bisector.judges.all_clear import AllClear
+from bisector.report.words.reasons import Ends, words
+from bisector.report.words.text import cannot_tell, counted, duration, flag, say, sentences
+from bisector.search.ends import AgreeSoFar
+from bisector.trial import OPTIMIZER, Observation, Prefix
+from bisector.verdict import Text
+
+# A failed guess should cost little beside the next one.
+_LONGER = 5
+
+
+def stop_after(length: int | str) -> Text:
+    return Text((flag(f"--stop-after {length}"),))
+
+
+def first_steps(prefix: Prefix) -> str:
+    steps = "step" if prefix.steps == 1 else f"{prefix.steps:,} steps"
+    return f"the first {steps}" + ("" if prefix.counter in (OPTIMIZER, None) else f" of {prefix.counter}")
+
+
+def rests_on(prefix: Prefix) -> str:
+    why = "Both ends timed out, so all" if prefix.after_time_out else "All"
+    return f"{why} of this is in {first_steps(prefix)}."
+
+
+def seconds_for(steps: int, run: Observation) -> float:
+    """At the pace of a run that has counted its steps."""
+    assert run.steps
+    return run.steps.start + (run.seconds - run.steps.start) * steps / max(1, run.steps.count)
+
+
+@words.register
+def _(reason: AgreeSoFar, of: Ends) -> Text:
+    runs = [run for end in (of.good, of.bad) for run in (*end.runs, *end.repeats)]
+    slowest = max((run for run in runs if run.was_stopped), key=lambda run: run.seconds)
+    longer = shared_steps.round_length(_LONGER * reason.prefix.steps)
+    seconds = seconds_for(longer, slowest)
+    return sentences(
+        of.cannot_tell(
+            "{good} and {bad} {agree} in {first}, and the training goes on after that.",
+            agree=_agreement(reason),
+            first=first_steps(reason.prefix),
+        ),
+        words(reason.alike, of) if isinstance(reason.alike, events.BothShowIt) else None,
+        say(
+            "Try {longer} next: about {one} a run, and {all} for as many runs as these.",
+            longer=stop_after(longer),
+            one=duration(seconds),
+            all=duration(seconds * len(runs)),
+        ),
+        say("That needs a longer {--timeout}.") if seconds > of.spec.timeout else None,
+    )
+
+
+def _agreement(reason: AgreeSoFar) -> str:
+    if not isinstance(reason.alike, AllClear):
+        return "behave alike"
+    if reason.alike.alike is None:
+        return "both run without an error"
+    is_identical = isinstance(reason.alike.alike, identical.Identical)
+    return "are identical at the same seed" if is_identical else "do not differ beyond noise"
+
+
+@words.register
+def _(reason: ends.BothTimeOut, of: Ends) -> Text:
+    good, bad = of.good.runs[0], of.bad.runs[0]
+    opening = cannot_tell(
+        "both ends time out: {good} was {it}.", good=of.name(of.good), it=good.failure and good.failure.message
+    )
+    if not (shared := shared_steps.shared_steps(good, bad)) or not (good.steps and bad.steps):
+        return sentences(opening, say("Raise {--timeout} or, if it hangs on both, try another {--good}."))
+    reached = of.each(*(f"reached step {steps.count:,}" for steps in (good.steps, bad.steps)))
+    if shared_steps.may_differ(of.spec, good, bad):
+        advice = say("Raise {--timeout}, or pass {shorter}.", shorter=stop_after(max(1, shared // 2)))
+        return sentences(opening, f"{reached}.", advice)
+    slower = min(good, bad, key=lambda run: run.steps.count if run.steps else 0)
+    longer = shared_steps.round_length(2 * shared)
+    return sentences(
+        opening,
+        f"{reached}, and their curves start alike in the {counted(shared, 'step')} that they share.",
+        say(
+            "Raise {--timeout} to see more: {longer} takes about {one} a run.",
+            longer=stop_after(longer),
+            one=duration(seconds_for(longer, slower)),
+        ),
+    )
