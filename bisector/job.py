@@ -49,3 +49,5 @@ class Result:
     curves: dict[str, Points] = field(default_factory=dict)
     log: bytes = b""
     figures: Sequence[Figure] = ()
+    # Files of the environment that the run had to compile. They are for its node alone.
+    uncompiled: Sequence[str] = ()

@@ -1,4 +1,7 @@
-"""A minute of training whose learning rate warms up epoch by epoch. On Lightning 1.1.8 to 1.3.1 it stays tiny."""
+"""A minute of training whose learning rate warms up epoch by epoch. On Lightning 1.1.8 to 1.3.1 it stays tiny.
+
+EPOCHS makes it longer.
+"""
 
 import os
 
@@ -36,4 +39,6 @@ class Regressor(pl.LightningModule):
 
 data = DataLoader(TensorDataset(X, Y), batch_size=128)
 quiet = {"logger": False, "checkpoint_callback": False, "weights_summary": None, "progress_bar_refresh_rate": 0}
-pl.Trainer(max_epochs=110, check_val_every_n_epoch=50, **quiet).fit(Regressor(), data, data)
+pl.Trainer(max_epochs=int(os.environ.get("EPOCHS", 110)), check_val_every_n_epoch=50, **quiet).fit(
+    Regressor(), data, data
+)

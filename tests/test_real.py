@@ -5,6 +5,7 @@ import os
 
 import pytest
 
+from cli.local import Local
 from tests.rig.fleet import ROOT
 
 # Read before the fixtures clear it.
@@ -22,3 +23,9 @@ def test_the_gan_is_bisected_and_explained(machine):
     assert (result["package"], result["before"], result["first"]) == ("pytorch-lightning", "1.0.6", "1.0.7")
     assert result["culprit"]["files"] == ["pytorch_lightning/trainer/training_loop.py"]
     assert result["culprit"]["patch"].count("\n@@ ") == 1 and "zero_grad_handler" in result["culprit"]["patch"]
+
+    # Here, since the environments are warm.
+    asked = ["--good", "1.0.6", "--bad", "1.0.7", "--stop-after", "20", "--max-runs", "2", "--json"]
+    result = json.loads(machine.cli("run", ROOT / "tests/workers/probe/trainings/lightning_fit.py", *asked).stdout)
+    trials = Local(machine.settings).trials(result["id"])
+    assert [(trial.steps, trial.stopped, "val_loss" in trial.metrics) for trial in trials] == [(20, True, True)] * 2

@@ -139,7 +139,11 @@ class Executor:
             resources = replace(resources, downloads=home.folder if home else None)
             with node_lock.share(settings, task, alone=spec.measures_cost):
                 beside.run_began = time.monotonic()
-                result = run_trial(settings, spec, repro, trial, venv, resources, self._layouts, task)
+                run = partial(run_trial, settings, spec, repro, trial, venv, resources, self._layouts, task)
+                if (result := run()).uncompiled and not trial.overlay:
+                    self._environments.compile(venv, recipe, result.uncompiled, task)
+                    # Compiling took a part of its time, which would be held against this release.
+                    result = run() if spec.measures_cost else result
             if home and isinstance(result.summary, Observation):
                 home.set_complete(result.summary.status == "passed")
         return result

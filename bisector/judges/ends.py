@@ -25,6 +25,7 @@ from bisector.judges.comparison import (
     more_runs,
 )
 from bisector.judges.crash import CrashJudge, commonest_failure, failing_tests, same_failure
+from bisector.judges.divergence import DivergenceJudge
 from bisector.judges.judge import Judge, Rank
 from bisector.judges.pattern import compare_patterns
 from bisector.judges.repeatability import compare_repeats
@@ -138,7 +139,9 @@ def _compare_over_seeds(finder: SymptomFinder, clean_runs: int) -> Comparison:
     found = _find_symptom(finder, clean_runs)
     if isinstance(found, Judge):
         # Before a minor series is searched, a loss that diverges at some seeds gets its chance to show.
-        waits = found.rank == Rank.OTHER and finder.quality_series and len(bad.runs) < clean_runs
+        # One that has itself diverged is no minor matter.
+        is_minor = found.rank == Rank.OTHER and not isinstance(found, DivergenceJudge)
+        waits = is_minor and finder.quality_series and len(bad.runs) < clean_runs
         return more_runs(bad) if waits else found
     if isinstance(found, MoreRuns) or (found and spec.has_patterns):
         return found

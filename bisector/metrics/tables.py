@@ -61,7 +61,9 @@ def _header(line: str) -> list[list[_Cell]]:
         return []
     wide, narrow = _cells(line, _WIDE_CELL), _cells(line, _NARROW_CELL)
     names = [cell.text for cell in wide]
-    if not names or not all(map(_NAME.fullmatch, names)) or any(map(_NUMERIC.fullmatch, names)) or words[-1][-1] == ".":
+    # `step 1 loss 0.5` has a name for each of its numbers, and heads nothing.
+    has_numbers = any(map(_NUMERIC.fullmatch, names if is_separated else words))
+    if not names or not all(map(_NAME.fullmatch, names)) or has_numbers or words[-1][-1] == ".":
         return []
     return [wide, narrow] if is_separated else [narrow]
 

@@ -26,7 +26,7 @@ ASKED = {
     "max_runs": 7,
     "audit": 0,
     "timeout": 12.5,
-    "stop_after": "5m",
+    "stop_after": "5s",
     "exclude": ("*.ckpt", "logs/"),
     "memory": 2,
     "python": "3.9",

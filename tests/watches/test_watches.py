@@ -40,6 +40,15 @@ def test_missed_releases_are_caught_up_and_each_piece_of_news_is_told_once(serve
     assert [c["against"] for c in server.items("watches")[0]["checks"] if c["release"] == "1.1.1"] == ["1.1"]
 
 
+def test_a_watch_on_a_long_training_turns_its_duration_into_steps_and_says_what_good_rests_on(server):
+    repro = "import itertools, toy\nfor step in itertools.count():\n    print(f'step {step} loss={1.5 + toy.BAD}')"
+    server.watch(repro=repro, stop_after="0.02s", explain=False, judge="change")
+    checks, news = server.release({"1.1": 0, "1.2": 1})
+    assert (checks["1.1"], checks["1.2"], len(news)) == ("good", "changed", 1)
+    steps = server.items("bisections")[0]["first_steps"]
+    assert server.items("watches")[0]["checks"][1]["message"] == f"Behaves like 1.0 in the first {steps:,} steps."
+
+
 @pytest.mark.parametrize(
     ("name", "better", "status"), [("loss", None, "regressed"), ("loss", "higher", "good"), ("x", None, "changed")]
 )

@@ -139,6 +139,12 @@ class Environments:
         """The files, from the root of its environment, that the last import check of this package loaded."""
         return self._settings.folder(f"bytecode/{recipe.python}") / f"{package}.txt"
 
+    def compile(self, venv: Venv, recipe: Recipe, files: Sequence[str], task: Task) -> None:
+        """Give bytecode to these files, by their paths in the environment."""
+        with scratch.scratch(self._settings) as private:
+            (private / "files").write_text("\n".join(files), encoding="utf-8")
+            self._warm(venv, recipe, task, private / "files")
+
     def _warm(self, venv: Venv, recipe: Recipe, task: Task, listing: Path | None = None) -> None:
         store = self._settings.folder(f"bytecode/{recipe.python}")
         arguments = [PROBE / "warm_bytecode.py", store, venv.path, *filter(None, [listing])]

@@ -86,6 +86,7 @@ class Capture:
         self.drew = False
         # The paths under /dev/shm that the probe saw opened for writing.
         self.shared_memory_files: set[str] = set()
+        self.uncompiled: set[str] = set()
         # Until a series had its second point: a setting that is printed at the start is no curve.
         self.lead_seconds = 0.0
         self._started = time.monotonic()
@@ -245,6 +246,8 @@ class Capture:
                 self.finished = stage == "finished"
             case ["shm", path] if len(self.shared_memory_files) < _MOST_CALLS:
                 self.shared_memory_files.add(path)
+            case ["uncompiled", path] if len(self.uncompiled) < _MOST_CALLS and path.isprintable():
+                self.uncompiled.add(path)
             case ["drew"]:
                 self.drew = True
             case ["gpu"]:

@@ -141,7 +141,7 @@ def run_trial(
         fitting = psutil.virtual_memory().available // (2 * observation.memory or math.inf)
         observation = replace(observation, side_by_side=max(1, min(resources.side_by_side, int(fitting))))
     curves = {name: curve.points() for name, curve in capture.curves.named().items()}
-    return Result(observation, curves, capture.log, figures)
+    return Result(observation, curves, capture.log, figures, sorted(capture.uncompiled))
 
 
 @contextlib.contextmanager

@@ -301,8 +301,18 @@ def _on_unittest(module: "Any") -> None:
         _before(module.TestResult, name, on_failure)
 
 
+def _report_uncompiled() -> None:
+    """Libraries import much only when it is used: torch's first optimizer loads 600 files."""
+    for module in list(sys.modules.values()):
+        # Not by getattr, which makes a lazy module import more.
+        facts = object.__getattribute__(module, "__dict__") if isinstance(module, type(sys)) else {}
+        source, compiled = str(facts.get("__file__")), str(facts.get("__cached__"))
+        if source.startswith(sys.prefix + "/") and source.endswith(".py") and not os.path.exists(compiled):
+            _send("uncompiled", source[len(sys.prefix) + 1 :])
+
+
 def _finish() -> None:
-    for finish in (_flush, _printing.finish, _seeds.finish, _figures.finish):
+    for finish in (_flush, _printing.finish, _seeds.finish, _figures.finish, _report_uncompiled):
         _quietly(finish)
     if _is_root and os.getpid() == _pid:
         _send("finished")

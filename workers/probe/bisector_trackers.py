@@ -102,10 +102,6 @@ class Trackers:
 
     def _on_wandb_summary(self, module: "Any") -> None:
         self._before(module.Summary, "update", lambda _, values: self._logged("wandb", {"summary": dict(values)}, None))
-        for name in ("__setitem__", "__setattr__"):
-            self._before(
-                module.Summary, name, lambda _, key, value: self._logged("wandb", {"summary": {key: value}}, None)
-            )
 
     def _local(self, registry: "Any") -> None:
         """Every MLflow client gets its store here, by an address."""
@@ -128,6 +124,8 @@ class Trackers:
             self._logged("mlflow", {key: value}, step)
 
         def on_batch(_: object, run_id: str, metrics: "Any" = (), *a: object, **k: object) -> None:
+            # Those of the machine come from a thread, by the clock.
+            metrics = [metric for metric in metrics if not metric.key.startswith("system/")]
             for step in sorted({metric.step for metric in metrics}):
                 self._logged("mlflow", {metric.key: metric.value for metric in metrics if metric.step == step}, step)
 

@@ -3,7 +3,7 @@
 from bisector.judges import ends, events, identical, shared_steps
 from bisector.judges.all_clear import AllClear
 from bisector.report.words.reasons import Ends, words
-from bisector.report.words.text import cannot_tell, counted, duration, flag, say, sentences
+from bisector.report.words.text import cannot_tell, duration, flag, say, sentences
 from bisector.search.ends import AgreeSoFar
 from bisector.trial import OPTIMIZER, Observation, Prefix
 from bisector.verdict import Text
@@ -80,7 +80,7 @@ def _(reason: ends.BothTimeOut, of: Ends) -> Text:
     longer = shared_steps.round_length(2 * shared)
     return sentences(
         opening,
-        f"{reached}, and their curves start alike in the {counted(shared, 'step')} that they share.",
+        f"{reached}, and their curves start alike in the {shared:,} steps that they share.",
         say(
             "Raise {--timeout} to see more: {longer} takes about {one} a run.",
             longer=stop_after(longer),
