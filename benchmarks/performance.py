@@ -3,11 +3,12 @@
 import argparse
 import sys
 
-from benchmarks import dashboard, long_training, overheads, planning, service, simulated
+from benchmarks import dashboard, long_training, overheads, planning, service, simulated, stop_after
 from benchmarks.targets import report
 
 PARTS = {
     "long": long_training.rows,
+    "stop_after": stop_after.rows,
     "simulated": simulated.rows,
     "overheads": overheads.rows,
     "planning": planning.rows,

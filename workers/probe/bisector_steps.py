@@ -182,8 +182,8 @@ class Steps:
             self._last = self._last_by_the_clock()
         if self._is_at_the_end():
             # Lightning 1.0 calls training_step before the optimizer, and later releases from within it.
-            for module in _instances("LightningModule"):
-                self._stop_at(module, "training_step")
+            for model in set(map(type, _instances("LightningModule"))):
+                self._stop_at(model, "training_step")
 
     def _last_by_the_clock(self) -> int:
         """0 until the time is up. The first rank decides, a step ahead, so that every rank hears of it in time."""
@@ -198,10 +198,12 @@ class Steps:
     def _is_at_the_end(self) -> bool:
         return 0 < self._last <= self.count
 
-    def _stop_at(self, instance: "Any", method: str) -> None:
+    def _stop_at(self, owner: type, method: str) -> None:
+        """On the class, so that its instances can still be pickled."""
         import functools
 
-        vars(instance)[method] = functools.wraps(getattr(instance, method))(lambda *_, **__: self._stop())
+        if hasattr(owner, method):
+            setattr(owner, method, functools.wraps(getattr(owner, method))(lambda *_, **__: self._stop()))
 
     def before_backward(self) -> None:
         """After the last round, a backward pass belongs to a step too many."""

@@ -4,7 +4,9 @@ from bisector.judges import ends, events, identical, shared_steps
 from bisector.judges.all_clear import AllClear
 from bisector.report.words.reasons import Ends, words
 from bisector.report.words.text import cannot_tell, duration, flag, say, sentences
+from bisector.runs.exact import Runs
 from bisector.search.ends import AgreeSoFar
+from bisector.spec import Spec
 from bisector.trial import OPTIMIZER, Observation, Prefix
 from bisector.verdict import Text
 
@@ -24,6 +26,16 @@ def first_steps(prefix: Prefix) -> str:
 def rests_on(prefix: Prefix) -> str:
     why = "Both ends timed out, so all" if prefix.after_time_out else "All"
     return f"{why} of this is in {first_steps(prefix)}."
+
+
+def not_stopped(spec: Spec, runs: Runs) -> list[Text]:
+    """A note, if --stop-after was given and had no effect."""
+    passed = [run for run in runs if run.status == "passed"]
+    if not (spec.stop_after and passed):
+        return []
+    if counts := [run.steps.count for run in passed if run.steps]:
+        return [say("Every run ended by itself, after at most {most:,} steps, so it ran whole.", most=max(counts))]
+    return [say("Every run ran whole: {--stop-after} found no optimizer, and no loss that is reported step by step.")]
 
 
 def seconds_for(steps: int, run: Observation) -> float:

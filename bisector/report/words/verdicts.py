@@ -18,7 +18,6 @@ from bisector.trial import Prefix
 from bisector.verdict import Effect, Text, Verdict, rounded_confidence
 
 _OPPOSITES: dict[Effect, Effect] = {"worse": "better", "better": "worse", "changed": "changed"}
-_NOT_STOPPED = "Every run ended by itself before {--stop-after} could stop it, so the whole of it was compared."
 _DOUBTS = {
     Doubt.OUT_OF_RUNS: (
         "the ends seem to differ, but the budget of {runs} runs ended before a boundary was confirmed. "
@@ -40,8 +39,7 @@ _DOUBTS = {
 def verdict(context: Context) -> Verdict:
     found, prefix = _of_the_runs(context), context.find(Prefix)
     if prefix is None or not prefix.steps or not any(run.was_stopped for run in context.observations):
-        passed = context.spec.stop_after and any(run.status == "passed" for run in context.observations)
-        return with_words(found, found.texts[0], [say(_NOT_STOPPED)] if passed else [])
+        return with_words(found, found.texts[0], prefixes.not_stopped(context.spec, context.observations))
     reason = context.get(ComparedEnds).result
     says_so = isinstance(reason.without_them if isinstance(reason, PinsNotTried) else reason, AgreeSoFar)
     message = sentences(found.texts[0], None if says_so else prefixes.rests_on(prefix))
