@@ -1,5 +1,6 @@
 """Trials and what they give. Plain frozen records, shared by the planner, the store and the workers."""
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -81,7 +82,10 @@ class Overlay:
 
 @dataclass(frozen=True)
 class Guide:
-    """How a curve starts at each end, at SKETCH_STEPS. A trial that follows one of them is stopped there."""
+    """How a curve starts at each end, at SKETCH_STEPS. A trial that follows one of them is stopped there.
+
+    NaN is kept as infinity, which equals itself.
+    """
 
     metric: str
     old: tuple[float, ...]
@@ -90,8 +94,11 @@ class Guide:
     def followed_by(self, sketch: tuple[float, ...]) -> Behaviour | None:
         if len(sketch) < len(self.old):
             return None
-        tolerance = 0.05 * max(abs(a - b) for a, b in zip(self.old, self.new, strict=True))
         sides: dict[Behaviour, tuple[float, ...]] = {"old": self.old, "new": self.new}
+        if math.inf in (*self.old, *self.new):
+            finite = list(map(math.isfinite, sketch[: len(self.old)]))
+            return next((side for side, points in sides.items() if finite == list(map(math.isfinite, points))), None)
+        tolerance = 0.05 * max(abs(a - b) for a, b in zip(self.old, self.new, strict=True))
         for side, points in sides.items():
             if all(abs(a - b) <= tolerance for a, b in zip(points, sketch, strict=False)):
                 return side

@@ -72,7 +72,8 @@ def watch_for_fix(bisection_id: str, body: JsonObject, service: Parts, caller: S
         raise InputError("Only a bisection that found a regression can be watched for its fix.")
     if found.is_between_locks:
         raise InputError(f"A watch follows one package: add one on {found.package}, with the safe lock in the project.")
-    changes = {"good": found.before, "metric": found.metric}
+    changes: dict[str, object] = {"good": found.before, "metric": found.metric}
+    changes |= {"stop_after": found.first_steps} if found.first_steps else {}
     question, watching = asked_again(service, caller, found.id, changes, watching=True), parse(Watching, body)
     history, settings = _history(service, question), service.db.settings
     with service.db.transaction() as session:

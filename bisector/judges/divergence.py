@@ -9,7 +9,7 @@ from bisector import tuning
 from bisector.judges.events import EventJudge
 from bisector.judges.evidence import LARGEST_EXPONENT, TINY, is_finite_and_not_huge
 from bisector.judges.level import LevelJudge
-from bisector.judges.measures import Measure
+from bisector.judges.measures import FinalLevel, Measure
 from bisector.runs.exact import Runs
 from bisector.trial import Observation
 
@@ -34,6 +34,10 @@ class DivergenceJudge(EventJudge):
             return None
         diverged = not (math.isfinite(value) and self.healthy[0] <= value <= self.healthy[1])
         return diverged if self.event_is == "worse" else not diverged
+
+    @property
+    def early_stop_series(self) -> str | None:
+        return self.metric if isinstance(self.measure, FinalLevel) and not self.counts_outliers else None
 
 
 def divergence_judge(

@@ -24,7 +24,8 @@ MOST_SERIES = 200
 _MOST_SHAPES = 48
 _SHAPE_HEAD, _SHAPE_REST = 32, 96
 _MOST_LABELS = 12
-TRACKERS = ("wandb", "mlflow", "tensorboard")
+# The logs that Keras hands to its callbacks are read like a tracker's.
+TRACKERS = ("keras", "wandb", "mlflow", "tensorboard")
 # Where two sources give one name, the earlier keeps it.
 SOURCES = ("printed", "logged", *TRACKERS, "file", "bar", "backward", "figure", "image")
 _SKETCH = frozenset(SKETCH_STEPS)

@@ -21,9 +21,7 @@ def long_wait(spec: Spec, left: Outlook | None, by_release: RunsByCandidate, run
     if left.is_lower_bound:
         if running < _FIRST_RUN_SECONDS:
             return None
-        opening = (
-            f"The first run has taken {duration(running)} so far, so this takes at least {duration(left.seconds)}."
-        )
+        opening = f"The first run has taken {duration(running)} so far, so expect at least {duration(left.seconds)}."
         offer = say("If a difference would show early, ask again with {option}.", option=stop_after("1m"))
         return sentences(opening, None if spec.stop_after else offer)
     return sentences(f"At this pace the search takes about {duration(left.seconds)} more.", _offer(spec, by_release))

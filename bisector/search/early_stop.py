@@ -5,8 +5,10 @@ starts. Such a run is approximate, so it only steers, and both neighbours of the
 """
 
 import math
+from collections.abc import Callable
 
 from bisector import tuning
+from bisector.judges.divergence import DivergenceJudge
 from bisector.judges.judge import Judge
 from bisector.metrics.names import is_cost, is_positional
 from bisector.runs.exact import Runs
@@ -22,24 +24,36 @@ def learn_guide(spec: Spec, judge: Judge, old: Runs, new: Runs) -> Guide | None:
         return None
     if min(a.seconds, b.seconds) < tuning.SECONDS_WORTH_SAVING:
         return None
+    # Curves that part and stay finite say nothing of whether one will diverge.
+    if isinstance(judge, DivergenceJudge):
+        return _guide_by(judged, a, b, _one_is_finite)
     # A figure comes only at the end, and a nameless column may be a clock.
     shared = [name for name in a.series.keys() & b.series.keys() if a.series[name].source not in ("figure", "image")]
     names = [name for name in shared if name == judged or not (is_cost(name) or is_positional(name))]
-    guides = (_guide_by(name, a, b) for name in sorted(names, key=lambda name: (name != judged, name)))
+    guides = (_guide_by(name, a, b, _have_parted) for name in sorted(names, key=lambda name: (name != judged, name)))
     return next(filter(None, guides), None)
 
 
-def _guide_by(name: str, a: Observation, b: Observation) -> Guide | None:
+def _one_is_finite(old: float, new: float) -> bool:
+    return math.isfinite(old) != math.isfinite(new)
+
+
+def _have_parted(old: float, new: float) -> bool:
+    return _one_is_finite(old, new) or abs(old - new) > tuning.CURVES_PART * max(abs(old), abs(new))
+
+
+def _guide_by(name: str, a: Observation, b: Observation, are_apart: Callable[[float, float], bool]) -> Guide | None:
     old, new = a.series[name], b.series[name]
     pairs = list(zip(old.sketch, new.sketch, strict=False))
-    apart = (n for n, (x, y) in enumerate(pairs) if abs(x - y) > tuning.CURVES_PART * max(abs(x), abs(y)))
+    apart = (n for n, pair in enumerate(pairs) if are_apart(*pair))
     last = next(apart, len(pairs)) + tuning.POINTS_AFTER_PARTING
     if last >= len(pairs) or SKETCH_STEPS[last] > tuning.LATEST_STOP * min(old.count, new.count):
         return None
-    guide = Guide(name, old.sketch[: last + 1], new.sketch[: last + 1])
+    starts = [tuple(x if math.isfinite(x) else math.inf for x in one.sketch[: last + 1]) for one in (old, new)]
     seconds = a.lead_seconds + SKETCH_STEPS[last] / old.count * (a.seconds - a.lead_seconds)
     saves_time = seconds <= tuning.MOST_SHARE_OF_A_RUN * a.seconds
-    return guide if saves_time and all(map(math.isfinite, guide.old + guide.new)) else None
+    can_tell = math.inf not in starts[0] + starts[1] or any(map(_one_is_finite, *starts))
+    return Guide(name, *starts) if saves_time and can_tell else None
 
 
 def trusted_guide(belief: Belief) -> Guide | None:

@@ -56,7 +56,7 @@ class StandIns:
         """The judge, once the ends and their stand-ins together show the difference."""
         low, high = early_stop.bracket(self.steering)
         judge = self._compare(low, high) if self.steering.are_neighbours(low, high) else None
-        if not isinstance(judge, Judge) or judge.early_stop_series is None:
+        if not isinstance(judge, LevelJudge) or judge.early_stop_series is None:
             return None
         return replace(judge, stand_ins=(self.steering.ids[low], self.steering.ids[high]))
 

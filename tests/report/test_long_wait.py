@@ -27,7 +27,7 @@ def said(runs, running=0.0):
 
 def test_a_long_first_run_is_mentioned_before_it_ends():
     assert said([], running=60) is None
-    assert "has taken 3 min so far, so this takes at least 36 min" in str(text := said([], running=180))
+    assert "has taken 3 min so far, so expect at least 36 min" in str(text := said([], running=180))
     assert text.advice == (Advice("stop_after", "1m"),)
 
 

@@ -120,6 +120,23 @@ def test_a_release_that_is_stopped_by_other_steps_is_untestable_unless_its_curve
     assert verdict.outcome == "inconclusive" and "its steps come from batch" in verdict.message
 
 
+def test_a_minor_series_that_is_nan_from_the_start_is_found_at_once_and_steers_short_runs():
+    def run(trial):
+        whole = training(first=99)(trial)
+        loss, count = whole.series["loss"], len(whole.series["loss"].sketch)
+        broken = replace(loss, tail=math.nan, digest="nan", sketch=(math.nan,) * count, shape=None)
+        ic = broken if position(trial.release) >= 37 else loss
+        if trial.guide and (side := trial.guide.followed_by(ic.sketch)):
+            return Observation(trial, "short", followed=side, seconds=1)
+        return replace(whole, series={"loss": loss, "ic": ic})
+
+    outcome = simulate(64, run, stop_after=200)
+    assert outcome.verdict.first == version(37) and "ic nan" in outcome.verdict.message
+    assert sum(run.trial.release == version(63) for run in outcome.observations) <= 5
+    whole_runs = {position(run.trial.release) for run in outcome.observations if run.status == "passed"}
+    assert whole_runs == {0, 36, 37, 63}
+
+
 def test_noise_alone_justifies_no_prefix_and_a_nan_does_in_any_series():
     spec, (good, other) = Spec(package="lib", bad="1"), (training()(Trial(version(0), seed)) for seed in (0, 1))
     assert shared_steps.may_differ(spec, good, other) and not shared_steps.may_differ(spec, good, good)

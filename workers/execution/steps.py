@@ -5,7 +5,7 @@ the probe asks before each line or value, so that every run is cut at the same o
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from bisector.metrics import masks, text
@@ -113,18 +113,21 @@ class StepCounter:
         ):
             self._add(reading)
 
-    def _read(self, line: str, stderr: bool) -> list[Reading]:
-        if text.is_progress_bar(line) or text.is_warning(line):
-            return []
-        tables = self._tables[stderr]
-        return tables.row(line) or text.read_line(line, self._wanted, stderr) or tables.nameless_row(masks.masked(line))
+    def _read(self, line: str, stderr: bool) -> Iterator[Reading]:
+        if not text.is_progress_bar(line) and not text.is_warning(line):
+            tables = self._tables[stderr]
+            named = tables.row(line) or text.read_line(line, self._wanted, stderr)
+            yield from named or tables.nameless_row(masks.masked(line))
 
-    def _answer(self, readings: Sequence[Reading]) -> None:
-        for reading in readings:
-            if not self._has_optimizer and not self._stopped_by:
-                self._stopped_by = self._end_before(reading)
-                self._add(reading)
-        self.answers += STOP if self._stopped_by else GO_ON
+    def _answer(self, readings: Iterable[Reading]) -> None:
+        try:
+            for reading in readings:
+                if not self._has_optimizer and not self._stopped_by:
+                    self._stopped_by = self._end_before(reading)
+                    self._add(reading)
+        finally:
+            # Also for a line that cannot be read, or the probe would wait for ever.
+            self.answers += STOP if self._stopped_by else GO_ON
 
     def _add(self, reading: Reading) -> None:
         key = reading.name, reading.label

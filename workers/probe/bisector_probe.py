@@ -421,7 +421,7 @@ def start() -> None:
         "matplotlib.figure": lambda module: _before(module.Figure, "savefig", _figures.on_figure),
         "PIL.Image": lambda module: _before(module.Image, "save", _figures.on_saved_image),
     }  # type: Dict[str, Callable[[Any], None]]
-    hooks.update(_steps.hooks(lambda values, step: _quietly(_report, "logged", "", dict(values), step)))
+    hooks.update(_steps.hooks(lambda values, step: _quietly(_report_tracked, "keras", dict(values), step, False)))
     hooks.update(_trackers.hooks())
     for name in [name for name in hooks if name in sys.modules]:
         _quietly(hooks.pop(name), sys.modules[name])

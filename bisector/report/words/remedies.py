@@ -55,7 +55,7 @@ def for_left_out(spec: Spec, run: Observation) -> Text | None:
     said = " ".join([str(run.failure), *(run.output.last_lines if run.output else ())])
     named = [path for path in spec.left_out if re.search(rf"(?<![\w.-]){re.escape(basename(path))}(?![\w.-])", said)]
     paths = (named or spec.left_out)[:_MOST_PATHS]
-    if spec.typed_repro:
+    if spec.typed_repro and not spec.typed_repro[0].lower().endswith(".zip"):
         typed = (normpath(join(spec.typed_repro[0], path)) for path in paths)
         options = sentences(*(Text((Flag(Advice("data"), shlex.join(["--data", path])),)) for path in typed))
     else:
