@@ -252,8 +252,8 @@ class Spec(Options):
     asked_ends: tuple[str | None, str] | None = None
     # The words that named the repro on a terminal. They are only for the commands that reports offer.
     typed_repro: tuple[str, ...] = ()
-    # Paths of the project that the repro cannot read. They are only for advice when it fails.
-    left_out: tuple[str, ...] = ()
+    # Paths of the project that the repro cannot read, and whether its code names each. They are only for advice.
+    left_out: dict[str, bool] = {}
 
     @property
     def has_unresolved_ends(self) -> bool:

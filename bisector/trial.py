@@ -121,11 +121,12 @@ class Prefix:
 
 @dataclass(frozen=True)
 class Steps:
-    """How far a run came, by its `counter`. `start` is the seconds until the first step."""
+    """How far a run came, by its `counter`. `start` and `end` are the seconds until its first and its last step."""
 
     count: int
     counter: str
     start: float = 0.0
+    end: float = 0.0
     # It was ended at the end of its prefix.
     stopped: bool = False
 

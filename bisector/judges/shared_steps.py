@@ -30,6 +30,11 @@ def shared_steps(one: Observation, other: Observation) -> int:
     return min(one.steps.count, other.steps.count)
 
 
+def has_stalled(run: Observation) -> bool:
+    """Whether it took no step for most of its time."""
+    return run.steps is not None and run.steps.count > 0 and 2 * run.steps.end < run.seconds
+
+
 def _curves(spec: Spec, one: Observation, other: Observation) -> Iterator[tuple[str, Series, Series]]:
     for name in sorted(one.series.keys() & other.series.keys()):
         is_result = spec.metric in (name, one.series[name].part_of) if spec.metric else not is_cost(name)

@@ -8,7 +8,7 @@ import re
 import statistics
 import struct
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from bisector.metrics.names import better_by_name, is_cost
@@ -58,7 +58,7 @@ class Curve:
     def __init__(self, source: str) -> None:
         self.source = source
         self.count = 0
-        self._labels: set[str] = set()
+        self.labels: set[str] = set()
         self._own = False
         self._last_digit, self._percent = 0.0, False
         self.sketch: list[float] = []
@@ -85,8 +85,8 @@ class Curve:
         return given + self._step_offset
 
     def read(self, reading: Reading) -> None:
-        if len(self._labels) < 2:
-            self._labels.add(reading.label)
+        if len(self.labels) < 2:
+            self.labels.add(reading.label)
         # The smallest, since a repr leaves out trailing zeros.
         self._last_digit = min(self._last_digit or reading.last_digit, reading.last_digit or self._last_digit)
         self._percent |= reading.percent
@@ -123,7 +123,7 @@ class Curve:
         return [(step if self._has_steps else position, value) for position, step, value in map(kept.pop, sorted(kept))]
 
     def series(self, shaped: bool = True) -> Series:
-        last, label = self._tail[-1][2], min(self._labels) if len(self._labels) == 1 else None
+        last, label = self._tail[-1][2], min(self.labels) if len(self.labels) == 1 else None
         series = Series(last, self.count, repr(last), source=self.source, own=self._own)
         series = replace(series, label=label, last_digit=self._last_digit, percent=self._percent)
         # A progress bar redraws by the clock, so only its last value is the same from run to run.
@@ -178,6 +178,15 @@ class Curves:
                 self._labelled += bool(labels)
                 labels[label] = Curve(reading.source)
             labels[label].read(reading)
+
+    def complete_printed(self, whole: "Curves", is_secret: Callable[[str], bool]) -> None:
+        """Take those printed curves of another reading of the same output that have more points there."""
+        for (source, name), curve in whole._curves.items():
+            own, labels = self._curves.get((source, name)), whole._by_label.get(name)
+            has_room = own or len(self._curves) < MOST_SERIES
+            is_safe = not any(map(is_secret, [name, *curve.labels, *(label for label, _ in labels or ())]))
+            if has_room and is_safe and curve.count > (own.count if own else 0):
+                self._curves[source, name], self._by_label[name] = curve, labels
 
     def _make_room(self, name: str) -> bool:
         if name in self._dropped or self.priority(name) >= (True, True, False):

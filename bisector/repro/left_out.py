@@ -39,10 +39,11 @@ def _is_given_as_data(one: LeftOutPath, options: Options) -> bool:
     return any(entry.partition("=")[0] == one.path for entry in options.data)
 
 
-def unreadable(repro: Repro, options: Options) -> list[str]:
-    """What a script is likeliest to read comes first."""
+def unreadable(repro: Repro, options: Options) -> dict[str, bool]:
+    """Whether the code names each. What it is likeliest to read comes first."""
     missing = (one for one in repro.left_out if not _is_given_as_data(one, options))
-    return [one.path for one in sorted(missing, key=lambda one: list(_REASONS).index(one.why))][:_MOST_KEPT]
+    ordered = sorted(missing, key=lambda one: (not one.is_named, list(_REASONS).index(one.why)))
+    return {one.path: one.is_named for one in ordered[:_MOST_KEPT]}
 
 
 def notices(repro: Repro, options: Options) -> list[str]:

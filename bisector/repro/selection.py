@@ -26,6 +26,7 @@ _CHECKPOINT_FOLDER = re.compile(r"(checkpoint|ckpt)s?([-_]\d+)?", re.I)
 _OUTPUT_FOLDER = re.compile(r"(log|out|output|run|result|experiment)s?|multirun", re.I)
 _DATA_FOLDER = re.compile(r"data(sets?)?", re.I)
 _CODE = (".py", ".ipynb", ".sh", ".yaml", ".yml", ".toml", ".json", ".cfg")
+_READS_A_FOLDER = re.compile(r"\*\.|/\*|glob|listdir|iterdir|load|resume|restore|latest|pretrained", re.I)
 _MOST_CODE_BYTES = 10**6
 # More files than this are given by their folders.
 _MOST_SINGLE_FILES = 20
@@ -35,10 +36,11 @@ Why = Literal["excluded", "tracker", "checkpoints", "ignored"]
 
 @dataclass(frozen=True)
 class LeftOutPath:
-    """A file or a folder. `is_data` means that the code names it, and seems to read it rather than write it."""
+    """A file or a folder. If the code names it, `is_data` means that it seems to be read rather than written."""
 
     path: str
     why: Why
+    is_named: bool = False
     is_data: bool = False
 
 
@@ -111,23 +113,23 @@ class Selection:
         """(the files to keep, what is left out)."""
         sources = (path for path in self._sizes if path.endswith(_CODE) and path not in self._group_of)
         small = [path for path in sources if self._sizes[path] <= _MOST_CODE_BYTES] if self._group_of else []
-        names = _names_in([f" {self._command} ", *(read(path).decode(errors="replace") for path in small)])
-        dropped = self._too_much(self._earlier_output(names))
+        code = [f" {self._command} ", *(read(path).decode(errors="replace") for path in small)]
+        names = _names_in(code)
+        are_read = _names_in(line for text in code for line in text.splitlines() if _READS_A_FOLDER.search(line))
+        dropped = self._too_much(self._earlier_output(names, are_read))
         kept = [path for path in self._sizes if path not in dropped]
         left_out = self._by_folder(dropped, kept) | self._left_out
         outermost = {path: why for path, why in left_out.items() if left_out.keys().isdisjoint(_parents(path))}
-        return kept, [
-            LeftOutPath(path, why, why == "ignored" and _is_data(path, names))
-            for path, why in sorted(outermost.items())
-        ]
+        return kept, [_described(path, why, names) for path, why in sorted(outermost.items())]
 
-    def _earlier_output(self, names: set[str]) -> dict[str, Why]:
-        """Event files and folders of checkpoints, unless the code names one of them."""
+    def _earlier_output(self, names: set[str], are_read: set[str]) -> dict[str, Why]:
+        """Event files and folders of checkpoints, unless the code names one of the files or reads the folder."""
         dropped: dict[str, Why] = {}
-        for (_, why), paths in self._groups.items():
+        for (folder, why), paths in self._groups.items():
             telling = paths if why == "tracker" else [path for path in paths if path.endswith(WEIGHTS)]
+            is_needed = posixpath.basename(folder) in are_read or not names.isdisjoint(map(posixpath.basename, telling))
             is_code = any(path.endswith("/__init__.py") for path in paths)
-            if why != "ignored" and telling and not is_code and names.isdisjoint(map(posixpath.basename, telling)):
+            if why != "ignored" and telling and not (is_needed or is_code):
                 dropped |= dict.fromkeys(paths, why)
         return dropped
 
@@ -165,10 +167,9 @@ def _names_in(texts: Iterable[str]) -> set[str]:
     return {word for text in texts for word in pattern.findall(text)}
 
 
-def _is_data(path: str, names: set[str]) -> bool:
-    """Data cannot be written to, so what a training may save again is not offered as data."""
+def _described(path: str, why: Why, names: set[str]) -> LeftOutPath:
     parts = path.split("/")
-    if names.isdisjoint(parts):
-        return False
-    is_output = path.endswith(WEIGHTS) or any(map(_OUTPUT_FOLDER.fullmatch, parts))
-    return any(map(_DATA_FOLDER.fullmatch, parts)) or not is_output
+    is_named = why in ("ignored", "checkpoints") and not names.isdisjoint(parts)
+    # Data cannot be written to, so what a training may save again is none.
+    is_output = why != "ignored" or path.endswith(WEIGHTS) or any(map(_OUTPUT_FOLDER.fullmatch, parts))
+    return LeftOutPath(path, why, is_named, is_named and (any(map(_DATA_FOLDER.fullmatch, parts)) or not is_output))

@@ -53,7 +53,13 @@ def _after_time_outs(spec: Spec, good: Runs, bad: Runs) -> Prefix | None:
     one, other = (min(runs, key=lambda run: (run.trial.seed, run.trial.repetition)) for runs in (good, bad))
     # The last step that it began may be the one that never ends.
     steps = shared_steps.shared_steps(one, other) - 1
-    if steps < 1 or one.steps is None or not shared_steps.may_differ(spec, one, other):
+    if steps < 1 or one.steps is None:
+        return None
+    # Past the step at which the bad end hangs, it alone times out.
+    past = min(one.steps.count - 1, 2 * (steps + 1))
+    if shared_steps.has_stalled(other) and not shared_steps.has_stalled(one) and past > steps + 1:
+        return Prefix(past, counter=one.steps.counter, after_time_out=True)
+    if not shared_steps.may_differ(spec, one, other):
         return None
     enough = shared_steps.length_that_shows_a_difference(spec, one, other)
     return Prefix(min(steps, enough.steps) if enough else steps, counter=one.steps.counter, after_time_out=True)

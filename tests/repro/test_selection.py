@@ -10,6 +10,8 @@ from bisector.errors import InputError, TooLargeError
 from bisector.repro import archive
 from bisector.repro.forms import Given
 from bisector.spec import Options, parse
+from bisector.trial import Observation
+from tests.rig.simulation import simulate
 
 LARGE = 40 * 10**6
 ASKED = ["--package", "toy", "--good", "1.2.0", "--bad", "1.2.1", "--no-explain", "--command", "python train.py"]
@@ -65,6 +67,18 @@ def test_large_ignored_files_and_earlier_output_are_left_out(tmp_path, zipped):
         "data/x.npy": "data",
         "notes": "excluded",
     }
+
+
+def test_a_folder_of_checkpoints_is_kept_for_a_script_that_resumes_from_it_and_not_for_one_that_saves(tmp_path):
+    for line, is_kept in (("glob('checkpoints/*.pt')", True), ("save(f'checkpoints/{n}.pt')", False)):
+        files = archive.read_folder(project(tmp_path, {"train.py": line, "checkpoints/7.pt": 10}))
+        assert ("checkpoints/7.pt" in files) == is_kept
+
+
+def test_an_all_clear_says_what_the_code_names_and_did_not_get():
+    left = {"checkpoints": True, "wandb": False}
+    verdict = simulate(4, lambda trial: Observation(trial, "passed"), left_out=left, typed_repro=["."]).verdict
+    assert verdict.message.endswith("which was left out. If the repro reads that, pass --data checkpoints.")
 
 
 def test_a_large_file_that_git_would_take_is_refused_with_both_ways_out(tmp_path):

@@ -24,7 +24,7 @@ def training(*, first=9, start=0, slow_from=99, total=12_000, counter=lambda ind
             curve.add(
                 0.2 + 0.7 * (index >= first and step >= start) + math.exp(-step / 50) + draws.gauss(0, 0.01), step
             )
-        steps = Steps(count, counter(index), stopped=count == wanted < total)
+        steps = Steps(count, counter(index), 0, count * pace, stopped=count == wanted < total)
         seen = Observation(trial, "passed", series={"loss": curve.series()}, seconds=count * pace, steps=steps)
         timed_out = replace(seen, status="failed", failure=Failure("time-out", "still running after 600 s"))
         return seen if count == wanted else timed_out

@@ -103,6 +103,17 @@ def test_ends_that_time_out_alike_are_no_all_clear_and_are_not_run_again():
     assert "in the 2,400 steps that they share" in outcome.verdict.message
 
 
+def test_a_hang_is_found_although_the_good_end_times_out_too():
+    def run(trial):
+        if position(trial.release) < 9:
+            return training(first=99)(trial)
+        hung = training(first=99)(replace(trial, prefix=Prefix(30)))
+        return replace(hung, trial=trial, status="failed", failure=Failure("time-out"), seconds=600)
+
+    verdict = simulate(16, run).verdict
+    assert (verdict.first, verdict.prefix.steps, verdict.findings[0].symptom) == (version(9), 60, "failure")
+
+
 def test_ends_that_hang_before_any_step_are_no_all_clear():
     verdict = simulate(4, lambda trial: Observation(trial, "failed", Failure("time-out", "still running"))).verdict
     assert verdict.outcome == "inconclusive" and verdict.texts[0].advice[0] == Advice("timeout")

@@ -277,9 +277,13 @@ class Capture:
     def finish(self) -> list[Figure]:
         """Read the last unfinished lines and the files that the trial wrote."""
         for stderr in (False, True):
+            # Where a curve was cut, an unfinished line belongs to a step too many.
             line = self._partial[stderr]
-            if not self.steps.is_cut_in_a_line or text.is_progress_bar(line.decode(errors="replace")):
+            if not self.steps.cut or text.is_progress_bar(line.decode(errors="replace")):
                 self._read_text(line, stderr)
+        if self.steps.cut:
+            # A parent or a pipe that was to pass the lines on has been killed too.
+            self.curves.complete_printed(self.steps.printed, self._secrets.is_in)
         pictures = []
         # Several loggers may record one series; the first file to name it keeps it.
         owners: dict[str, Path] = {}

@@ -13,6 +13,7 @@ if MYPY:
     from typing import Any, Callable, Optional
 
 MOST_LINES_A_PLACE = 1000
+_MOST_HELD = 4000
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
 _VERSION_INFO = repr(sys.version_info)
 # These print what they are told to; any other package speaks for itself.
@@ -26,21 +27,44 @@ class Printing:
         self._main = (os.getpid(), _thread.get_ident()) if is_root else None
         self._kinds: "dict[str, int]" = {}
         self._unfinished: "dict[tuple[int, int], tuple[str, int, str]]" = {}
+        self._flushes: "list[Callable[[], None]]" = []
         self._counts: "dict[tuple[str, int], int]" = {}
         self._checksums: "dict[tuple[str, int], int]" = {}
 
     def watch(self, stream: "Any", before: "Callable[[str], None]") -> None:
-        original = stream.write
+        """`print` writes a line in pieces. They are held until its end, or those of two threads or ranks would mix."""
+        write, flush = stream.write, stream.flush
+        held: "dict[int, str]" = {}
 
-        def write(text: "Any") -> "Any":
+        def write_whole_lines(text: "Any") -> "Any":
+            if not isinstance(text, str) or stream.closed:
+                return write(text)
             try:
                 before(text)
                 self._written(id(stream), text, sys._getframe(1))
             except Exception:
                 pass
-            return original(text)
+            thread = _thread.get_ident()
+            whole = held.pop(thread, "") + text
+            if "\n" in text or "\r" in text or len(whole) > _MOST_HELD:
+                write(whole)
+            elif whole:
+                held[thread] = whole
+            return len(text)
 
-        stream.write = write
+        def flush_own() -> None:
+            if _thread.get_ident() in held:
+                write(held.pop(_thread.get_ident()))
+            flush()
+
+        def flush_all() -> None:
+            while held:
+                write(held.popitem()[1])
+
+        stream.write, stream.flush = write_whole_lines, flush_own
+        self._flushes.append(flush_all)
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=held.clear)
 
     def _kind(self, filename: str) -> int:
         _, installed, path = filename.partition("/site-packages/")
@@ -92,3 +116,7 @@ class Printing:
             self._own_line(path, number, rest)
         for (path, number), checksum in self._checksums.items():
             self._send(f"unread\t{path}\t{number}\t{self._counts[path, number] - MOST_LINES_A_PLACE}\t{checksum}")
+
+    def write_held(self) -> None:
+        for flush in self._flushes:
+            flush()

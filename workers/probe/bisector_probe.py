@@ -328,6 +328,7 @@ def _on_stop() -> None:
 
 def _on_exit() -> None:
     _quietly(_finish)
+    _quietly(_printing.write_held)
     _steps.on_exit()
     if _is_root and os.getpid() == _pid:
         _end_within(_EXIT_GRACE_SECONDS)

@@ -7,7 +7,9 @@ A run is not ended by an exception or by a trainer's own flag. What a framework 
 changes between its releases, and would look like a difference. It flushes its logs, and waits to be killed.
 """
 
+import _thread
 import os
+import sys
 import time
 
 MYPY = False
@@ -69,8 +71,10 @@ class Steps:
         # The optimizers that have stepped in this round, and how many did in the one before.
         self._round: "set[int]" = set()
         self._previous_round = 1
+        self._known: "set[int]" = set()
         self._watched: "set[type]" = set()
-        self._unfinished: "Dict[bool, str]" = {}
+        self._unfinished: "Dict[tuple[bool, int], str]" = {}
+        self._asking: "set[int]" = set()
         self._is_stopping = False
 
     def hooks(self, report: "Callable[..., None]") -> "Dict[str, Callable[[Any], None]]":
@@ -162,7 +166,8 @@ class Steps:
         self._depth += 1
         if self._depth > 1:
             return
-        if key in self._round or not self.count:
+        # One that is first seen after the first round has taken over, as for the next fold.
+        if key in self._round or not self.count or (self.count > 1 and key not in self._known):
             if self._is_at_the_end():
                 self._stop()
             self._previous_round, self._round = len(self._round) or 1, set()
@@ -173,6 +178,7 @@ class Steps:
             if self._is_first_rank():
                 self._send("step", "taken", self.count)
         self._round.add(key)
+        self._known.add(key)
 
     def _leave(self) -> None:
         self._depth = max(0, self._depth - 1)
@@ -214,8 +220,10 @@ class Steps:
 
     def before_write(self, stderr: bool, text: str) -> None:
         if self._asks:
-            *lines, rest = (self._unfinished.get(stderr, "") + text).replace("\r", "\n").split("\n")
-            self._unfinished[stderr] = rest[-2000:]
+            writer = stderr, _thread.get_ident()
+            *lines, rest = (self._unfinished.pop(writer, "") + text).replace("\r", "\n").split("\n")
+            if rest:
+                self._unfinished[writer] = rest[-2000:]
             for line in filter(None, lines):
                 self._ask("line", int(stderr), line)
 
@@ -239,14 +247,29 @@ class Steps:
         if self._asks:
             module.tqdm.set_postfix, module.tqdm.set_description = postfix, description
 
-    def _ask(self, *question: object) -> None:
+    def _ask(self, kind: str, *details: object) -> None:
+        import fcntl
+
         if self._is_stopping or not self._is_first_rank():
             return
+        thread = _thread.get_ident()
+        if thread in self._asking:
+            # A signal's handler prints while its thread waits.
+            return
+        self._asking.add(thread)
+        threading = sys.modules.get("threading")  # type: Any
+        is_main = threading is None or threading.main_thread().ident == thread
         try:
             with open(os.path.join(self._folder, "answers"), "rb", buffering=0) as answers:
-                answer = answers.read(1) if self._send("step", *question) else GO_ON
+                # One question at a time, so that each process gets its own answer.
+                fcntl.flock(answers, fcntl.LOCK_EX)
+                answer = answers.read(1) if self._send("step", kind, os.getpid(), int(is_main), *details) else GO_ON
+                # A child that was forked meanwhile would keep the lock.
+                fcntl.flock(answers, fcntl.LOCK_UN)
         except OSError:
             return
+        finally:
+            self._asking.discard(thread)
         if answer == STOP:
             self._stop()
 
@@ -263,5 +286,5 @@ class Steps:
             time.sleep(60)
 
     def on_exit(self) -> None:
-        if self._pid == os.getpid():
-            self._send("step", "left", self._pid)
+        if self._last or self._seconds:
+            self._send("step", "left", os.getpid())

@@ -12,6 +12,7 @@ from bisector.verdict import Text
 
 # A failed guess should cost little beside the next one.
 _LONGER = 5
+_NO_STEPS = "{--stop-after} found no steps: no optimizer, and no loss that is printed or logged to a tracker."
 
 
 def stop_after(length: int | str) -> Text:
@@ -35,7 +36,7 @@ def not_stopped(spec: Spec, runs: Runs) -> list[Text]:
         return []
     if counts := [run.steps.count for run in passed if run.steps]:
         return [say("Every run ended by itself, after at most {most:,} steps, so it ran whole.", most=max(counts))]
-    return [say("Every run ran whole: {--stop-after} found no optimizer, and no loss that is reported step by step.")]
+    return [sentences(say(_NO_STEPS), "So every run ran whole.")]
 
 
 def seconds_for(steps: int, run: Observation) -> float:
@@ -83,8 +84,14 @@ def _(reason: ends.BothTimeOut, of: Ends) -> Text:
         "both ends time out: {good} was {it}.", good=of.name(of.good), it=good.failure and good.failure.message
     )
     if not (shared := shared_steps.shared_steps(good, bad)) or not (good.steps and bad.steps):
-        return sentences(opening, say("Raise {--timeout} or, if it hangs on both, try another {--good}."))
+        unseen = say(_NO_STEPS) if of.spec.stop_after and not good.steps else None
+        return sentences(opening, unseen, say("Raise {--timeout} or, if it hangs on both, try another {--good}."))
     reached = of.each(*(f"reached step {steps.count:,}" for steps in (good.steps, bad.steps)))
+    if stalled := [of.name(end) for end in (of.good, of.bad) if shared_steps.has_stalled(end.runs[0])]:
+        hangs = f"Then {' and '.join(stalled)} took no step for most of the time."
+        return sentences(
+            opening, f"{reached}.", hangs, say("Try another {--good} if that is a hang, or raise {--timeout}.")
+        )
     if shared_steps.may_differ(of.spec, good, bad):
         advice = say("Raise {--timeout}, or pass {shorter}.", shorter=stop_after(max(1, shared // 2)))
         return sentences(opening, f"{reached}.", advice)

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Sequence
 from posixpath import basename, join, normpath
 
 from bisector.judges.setup_failures import Problem, SetupFailure, possible_cause
@@ -54,14 +55,23 @@ def for_left_out(spec: Spec, run: Observation) -> Text | None:
         return None
     said = " ".join([str(run.failure), *(run.output.last_lines if run.output else ())])
     named = [path for path in spec.left_out if re.search(rf"(?<![\w.-]){re.escape(basename(path))}(?![\w.-])", said)]
-    paths = (named or spec.left_out)[:_MOST_PATHS]
+    template = "It needs {paths}, which was left out" if named else "It may need what was left out, such as {paths}"
+    return _with_data_options(template + ": pass {options}.", spec, named or list(spec.left_out))
+
+
+def ran_without(spec: Spec) -> Text | None:
+    """For ends that are alike: a script may resume from a checkpoint only if it finds one."""
+    named = [path for path, is_named in spec.left_out.items() if is_named]
+    template = "Both ran without {paths}, which was left out. If the repro reads that, pass {options}."
+    return _with_data_options(template, spec, named) if named else None
+
+
+def _with_data_options(template: str, spec: Spec, paths: Sequence[str]) -> Text:
+    paths, options = paths[:_MOST_PATHS], say("{--data}")
     if spec.typed_repro and not spec.typed_repro[0].lower().endswith(".zip"):
         typed = (normpath(join(spec.typed_repro[0], path)) for path in paths)
         options = sentences(*(Text((Flag(Advice("data"), shlex.join(["--data", path])),)) for path in typed))
-    else:
-        options = say("{--data}")
-    template = "It needs {paths}, which was left out" if named else "It may need what was left out, such as {paths}"
-    return say(template + ": pass {options}.", paths=", ".join(paths), options=options)
+    return say(template, paths=", ".join(paths), options=options)
 
 
 def possible_remedy(failure: Failure) -> Text | None:

@@ -7,7 +7,7 @@ from bisector.explain.safe_lock import LockResult
 from bisector.judges.all_clear import AllClear
 from bisector.judges.comparison import BadInput, NoDifference, Reason
 from bisector.judges.ends import EndsSwapped
-from bisector.report.words import findings, locks, notes, prefixes, reasons, stored
+from bisector.report.words import findings, locks, notes, prefixes, reasons, remedies, stored
 from bisector.report.words.symptoms import describe
 from bisector.report.words.text import cannot_tell, listed, say, sentences, with_words
 from bisector.search import all_changes
@@ -70,7 +70,8 @@ def _without_a_search(reason: Reason, ends: reasons.Ends) -> Verdict:
     else:
         found = Verdict("inconclusive", "", ends="better" if isinstance(reason, EndsSwapped) else None)
     left_out = notes.not_compared(ends.bad.passed[0]) if isinstance(reason, AllClear) else []
-    return with_words(found, reasons.words(reason, ends), left_out)
+    without = remedies.ran_without(ends.spec) if isinstance(reason, AllClear | AgreeSoFar) else None
+    return with_words(found, sentences(reasons.words(reason, ends), without), left_out)
 
 
 def _in_doubt(conclusion: Conclusion, doubt: Doubt) -> Verdict:

@@ -13,7 +13,7 @@ def lines_before_the_stop(lines, steps, framework=False):
     counter = StepCounter(Prefix(steps), None)
     counter.event(["framework"] if framework else [])
     for line in lines:
-        counter.event(["line", "0", line])
+        counter.event(["line", "7", "1", "0", line])
     return counter.answers.find(b"s"), counter.steps().count, counter.steps().counter
 
 
@@ -42,6 +42,32 @@ def test_a_step_is_one_of_the_leading_curve(lines, expected):
 def test_with_a_framework_preparing_the_data_is_no_training():
     lines = [*(f"shard {n} mean=0.5" for n in range(99)), *(f"step {n} loss=0.5" for n in range(99))]
     assert lines_before_the_stop(lines, 40, framework=True) == (139, 40, "loss")
+
+
+LOOP = """import itertools, multiprocessing, subprocess, sys, threading, time
+def train(pause=0, name="loss"):
+    for step in itertools.count():
+        time.sleep(pause)
+        print("step", step, f"{name}=0.5")
+def monitor():
+    while True:
+        print("[monitor]", "running_loss=0.5")
+"""
+
+
+@pytest.mark.parametrize(
+    ("start", "points"),
+    [
+        ("multiprocessing.Pool(2).map(train, [0.01, 0.02])", 60),
+        ("print('step 0 loss=0.5'); threading.Thread(target=monitor).start(); train(0.002)", 30),
+        ("train() if sys.argv[1:] else subprocess.run([sys.executable, __file__, '1'], capture_output=True)", 30),
+    ],
+    ids=["two workers", "a thread that prints by the clock", "output that a parent holds"],
+)
+def test_whoever_trains_is_stopped_at_the_last_step(machine, start, points):
+    for run in machine.observations(machine.bisect(LOOP + start, stop_after=30, max_runs=2)):
+        assert (run.steps.count, run.steps.counter, run.series["loss"].count) == (30, "loss", points)
+        assert set(run.series) <= {"loss", "running_loss"}
 
 
 @pytest.mark.parametrize("sandbox", ["bubblewrap", "none"])

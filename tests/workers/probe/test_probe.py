@@ -50,6 +50,26 @@ raise ValueError("real")"""
     assert (trial.failure, trial.metrics) == ("ValueError: real (at repro.py:5)", {"stray": 0})
 
 
+def test_lines_of_threads_stay_whole_and_an_unfinished_one_is_kept(machine):
+    repro = """import threading, time
+def talk(word):
+    for _ in range(20):
+        print(word, end=" "), time.sleep(0.001), print(word)
+threads = [threading.Thread(target=talk, args=[word]) for word in ("yes", "no")]
+[thread.start() for thread in threads], [thread.join() for thread in threads]
+print("end", end="")"""
+    assert set(machine.once(repro)[1].split("\n")) == {"yes yes", "no no", "end"}
+
+
+def test_a_module_that_is_imported_late_is_compiled_for_the_next_run(machine, own_index):
+    for version in ("1.0", "2.0"):
+        own_index.publish("lazy", version, "def fit():\n    from lazy import late", files={"lazy/late.py": ""})
+    machine.values |= {"index_url": own_index.simple}
+    repro = "import lazy, os\nlazy.fit()\nprint(f'loss={int(os.path.exists(lazy.late.__cached__))}')"
+    report = machine.bisect(repro, package="lazy", good="1.0", bad="2.0", max_runs=4)
+    assert [run.series["loss"].tail for run in machine.observations(report) if run.trial.release == "2.0"][:2] == [0, 1]
+
+
 def test_noise_after_the_error_does_not_replace_it(machine):
     repro = "import atexit\natexit.register(lambda: None + 1)\nraise ValueError('real')"
     assert machine.once(repro)[0].failure.startswith("ValueError: real")

@@ -52,7 +52,10 @@ def test_trackers_give_true_steps_and_nothing_reaches_their_server(machine):
 def test_lightning_is_stopped_at_the_same_place_in_every_release(warm, good, bad, requirements):
     runs, curves = stopped(warm, "lightning_fit.py", "pytorch-lightning", good, bad, requirements=requirements)
     for run, own in zip(runs, curves, strict=True):
-        assert run.steps == Steps(20, OPTIMIZER, run.steps.start, stopped=True) and "final_accuracy" not in own
+        assert (
+            run.steps == Steps(20, OPTIMIZER, run.steps.start, run.steps.end, stopped=True)
+            and "final_accuracy" not in own
+        )
         assert (own["train_loss"], own["val_loss"][2]) == ((0, 19, 20), 2)
     assert runs[0].series["train_loss"].tail == pytest.approx(runs[1].series["train_loss"].tail, rel=1e-4)
 
