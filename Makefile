@@ -18,8 +18,9 @@ tools: install
 demo: install
 	$(BIN)/bisector run examples/cases/gan-manual-optimization-stale-gradients/repro.py --good 1.0.4 --bad 1.2.10
 
+# One worker more than there are cores, since many tests wait for a process or a lease.
 test: tools
-	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal $(ARGS)
+	$(BIN)/pytest -q -n $$(($$(nproc) + 1)) --maxprocesses 4 --dist worksteal $(ARGS)
 
 lint: install
 	$(BIN)/ruff check

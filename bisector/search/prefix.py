@@ -19,6 +19,8 @@ from bisector.trial import STEPS_COUNTED_OTHERWISE, Failure, Observation, Prefix
 def choose_prefix(context: Context) -> Need[None] | Done[Prefix | None]:
     spec, whole = context.spec, release_range(context.spec, context.releases)
     prefix = asked = _asked(spec)
+    if not asked and not any(run.timed_out for run in context.observations):
+        return Done(None)
     reference = None
     if asked:
         first = whole.good if spec.good else whole.bad
