@@ -59,7 +59,7 @@ class Selection:
         self._rules: defaultdict[str, list[tuple[str, GitIgnoreSpec]]] = defaultdict(list)
         self._allowance = Allowance()
         self._sizes: dict[str, int] = {}
-        # Files that may be left out, in groups that go together: a folder, or a folder's files of one kind.
+        # Files that may be left out, in groups that go together: a folder, or a top folder's files of one kind.
         self._group_of: dict[str, tuple[str, Why]] = {}
         self._groups: defaultdict[tuple[str, Why], list[str]] = defaultdict(list)
         self._left_out: dict[str, Why] = {}
@@ -91,7 +91,8 @@ class Selection:
         elif is_folder and path != self._top and _CHECKPOINT_FOLDER.fullmatch(name):
             group = path, "checkpoints"
         elif not group and self._is_ignored(path, slash):
-            group = path if is_folder else f"{parent}/*{PurePosixPath(name).suffix}", "ignored"
+            top = "/".join(parent.split("/")[: 2 if self._top else 1])
+            group = path if is_folder else f"{top}/*{PurePosixPath(name).suffix}", "ignored"
         if group:
             self._group_of[path] = group
         return path not in self._left_out
@@ -143,22 +144,26 @@ class Selection:
             sizes = [self._sizes[path] for path in paths if path not in dropped]
             return max(len(sizes) / MAX_FILES, sum(sizes) / MAX_TOTAL_BYTES)
 
-        for group in sorted(self._groups, key=lambda group: -share_of_the_limits(self._groups[group])):
+        # Folders side by side go together, or a data set could lose some of its classes and still run.
+        families: defaultdict[str, dict[str, Why]] = defaultdict(dict)
+        for (name, why), paths in self._groups.items():
+            parent = posixpath.dirname(name)
+            families[name if "*" in name or parent in ("", self._top) else parent] |= dict.fromkeys(paths, why)
+        for family in sorted(families.values(), key=share_of_the_limits, reverse=True):
             if share_of_the_limits(self._sizes) <= 1:
                 break
-            dropped |= dict.fromkeys(self._groups[group], group[1])
+            dropped |= family
         return dropped
 
     def _by_folder(self, dropped: dict[str, Why], kept: Sequence[str]) -> dict[str, Why]:
         """A few ignored files stay single, so that the repro can still write beside them."""
         in_use = {parent for path in kept for parent in _parents(path)}
         are_many = sum(why == "ignored" for why in dropped.values()) > _MOST_SINGLE_FILES
-        return {
-            next((one for one in _parents(path) if one not in in_use), path)
-            if are_many or why != "ignored"
-            else path: why
-            for path, why in dropped.items()
-        }
+        named = {}
+        for path, why in dropped.items():
+            unused = [one for one in _parents(path) if one not in in_use] if are_many or why != "ignored" else []
+            named[unused[0] if unused else path] = why
+        return named
 
 
 def _names_in(texts: Iterable[str]) -> set[str]:

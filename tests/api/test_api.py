@@ -293,6 +293,20 @@ def test_a_large_project_is_stored_in_parts_and_runs_whole(client, db, monkeypat
         assert connection.exec_driver_sql("SELECT count(*) FROM repro_part").scalar() == 0
 
 
+def test_a_zip_loses_its_large_checkpoint_and_what_is_excluded_and_its_training_is_stopped(client, db):
+    training = "import itertools, toy\nfor step in itertools.count():\n    print(f'loss={1.5 + (toy.N >= 7)}')"
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in {"train.py": training, ".gitignore": "logs", "logs/a.ckpt": bytes(26 * 10**6)}.items():
+            archive.writestr(f"project/{name}", content)
+        archive.writestr("project/other.py", "")
+    asked = {"options": json.dumps(ASK), "stop_after": "20", "exclude": "/other.py"}
+    url = client.post(ROUTE, data=asked, files={"repro": ("a.zip", buffer.getvalue())}).headers["Location"]
+    work(db)
+    found = client.get(url).json()
+    assert (found["first"], found["first_steps"]) == ("1.2.1", 20)
+    assert found["notes"][0].startswith("Left out: logs/a.ckpt (large, and ignored by git); other.py (by --exclude).")
+
+
 def test_requests_that_wait_for_the_index_leave_the_api_its_threads(machine):
     released = threading.Event()
     with Loopback() as index, serving(machine, index_url=index.url) as client, ThreadPoolExecutor(45) as callers:

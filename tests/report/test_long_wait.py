@@ -5,11 +5,15 @@ from dataclasses import replace
 from bisector.report.long_wait import long_wait
 from bisector.report.outlook import outlook
 from bisector.report.schemas import ReleaseSummary
+from bisector.repro.forms import Given
 from bisector.runs.exact import runs_by_candidate
-from bisector.spec import Spec
+from bisector.spec import Options, Spec
 from bisector.trial import Prefix, Trial
 from bisector.verdict import Advice, Progress
+from cli import progress
+from cli.local import Local
 from tests.rig.long_training import training
+from tests.rig.loopback import until
 from tests.rig.simulation import version
 
 SPEC = Spec(package="lib", good=version(0), bad=version(16), audit=0)
@@ -48,3 +52,15 @@ def test_the_time_left_falls_during_a_run_and_with_each_and_follows_the_latest_p
     states = [(runs, [0]), (runs, [200]), ([*runs, confirming], [0]), ([*runs, *[confirming] * 9], [450])]
     assert [outlook(SPEC, sure, ROWS, *state).seconds for state in states] == [1500, 1300, 1000, 50]
     assert outlook(SPEC, sure, ROWS, [*runs, *[replace(confirming, seconds=9)] * 3]).seconds == 9
+
+
+def test_the_terminal_says_it_during_the_first_run_and_only_once(machine, monkeypatch, capsys):
+    monkeypatch.setattr("bisector.report.long_wait._LONG_SECONDS", 1)
+    monkeypatch.setattr("bisector.report.long_wait._FIRST_RUN_SECONDS", 0)
+    local, options = Local(machine.settings), Options(package="toy", good="1.0.0", bad="1.3.2")
+    with local.started(Given("repro.py", b"import time, toy\ntime.sleep(600)"), options, 1) as bisection:
+        wait = until(lambda: local.report(bisection).long_wait)
+        looks = iter([bool, bool, lambda: local.cancel(bisection)])
+        monkeypatch.setattr(local, "wait", lambda: next(looks)())
+        progress.follow(local, bisection)
+    assert wait.advice == [Advice("stop_after", "1m")] and capsys.readouterr().err.count("--stop-after 1m") == 1

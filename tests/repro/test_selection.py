@@ -92,10 +92,11 @@ def test_the_rules_of_the_repository_above_and_of_inner_folders_count(tmp_path):
     assert set(left_out(archive.read_folder(folder))) == {"x.a", "b", "in/c"}
 
 
-def test_many_small_ignored_files_go_as_their_folder_and_so_does_a_link(tmp_path, monkeypatch):
+@pytest.mark.parametrize("rule", ["*.png", "images/*"])
+def test_many_small_ignored_files_go_as_their_folder_and_so_does_a_link(tmp_path, monkeypatch, rule):
     monkeypatch.setattr("bisector.repro.selection.MAX_FILES", 30)
-    files = {"train.py": "glob('images/*/*.png'), 'sounds'", ".gitignore": "*.png\nsounds", "icon.png": 1}
-    folder = project(tmp_path / "mine", files | {f"images/{n % 2}/{n}.png": 1 for n in range(80)})
+    files = {"train.py": "glob('images/*/*.png'), 'sounds'", ".gitignore": f"{rule}\nsounds", "icon.png": 1}
+    folder = project(tmp_path / "mine", files | {f"images/{n % 8}/{n}.png": 1 for n in range(80)})
     (folder / "sounds").symlink_to(tmp_path)
     read = archive.read_folder(folder)
     assert left_out(read) == {"images": "data", "sounds": "data"} and "icon.png" in read

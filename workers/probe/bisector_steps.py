@@ -29,8 +29,10 @@ def _instances(*class_names: str) -> "Iterator[Any]":
     import gc
 
     objects = gc.get_objects()
-    kinds = {kind for kind in set(map(type, objects)) if any(base.__name__ in class_names for base in kind.__mro__)}
-    return (one for one in objects if type(one) in kinds)
+    # By id, since a class need not be hashable.
+    kinds = {id(kind): kind for kind in map(type, objects)}
+    wanted = {key for key, kind in kinds.items() if any(base.__name__ in class_names for base in kind.__mro__)}
+    return (one for one in objects if id(type(one)) in wanted)
 
 
 def _flush_logs() -> None:

@@ -103,10 +103,25 @@ class Trackers:
     def _on_wandb_summary(self, module: "Any") -> None:
         self._before(module.Summary, "update", lambda _, values: self._logged("wandb", {"summary": dict(values)}, None))
 
+    def _is_inside(self, address: object) -> bool:
+        """Whether it names files of the trial's own, as `./mlruns` and `sqlite:///runs.db` do."""
+        from urllib.parse import urlparse
+
+        parts = urlparse(str(address))
+        path = os.path.abspath(parts.path[1:] if parts.scheme == "sqlite" else parts.path)
+        folders = os.path.join(self._folder, ""), os.path.join(os.environ.get("TMPDIR", self._folder), "")
+        is_a_file = parts.scheme in ("", "file", "sqlite") and address not in (None, "", "databricks", "databricks-uc")
+        return is_a_file and path.startswith(folders)
+
     def _local(self, registry: "Any") -> None:
         """Every MLflow client gets its store here, by an address."""
-        original, address = registry.get_store, "file://" + os.path.join(self._folder, "tmp", "mlruns")
-        registry.get_store = lambda instance, *_, **__: original(instance, address)
+        original, local = registry.get_store, "file://" + os.path.join(self._folder, "tmp", "mlruns")
+
+        def get_store(instance: object, store_uri: object = None, *args: object, **kwargs: object) -> "Any":
+            is_inside = self._is_inside(store_uri)
+            return original(instance, store_uri, *args, **kwargs) if is_inside else original(instance, local)
+
+        registry.get_store = get_store
 
     def _on_mlflow(self, module: "Any") -> None:
         client = module.MlflowClient
@@ -132,10 +147,13 @@ class Trackers:
         self._before(client, "log_metric", on_metric)
         self._before(client, "log_batch", on_batch)
         create = client.create_experiment
-        # Its artifacts would go to the user's own bucket.
-        client.create_experiment = lambda instance, name, artifact_location=None, *args, **kwargs: create(
-            instance, name, None, *args, **kwargs
-        )
+
+        def create_experiment(
+            instance: object, name: str, artifact_location: object = None, *a: object, **k: object
+        ) -> "Any":
+            return create(instance, name, artifact_location if self._is_inside(artifact_location) else None, *a, **k)
+
+        client.create_experiment = create_experiment
 
     def _on_tensorboard(self, module: "Any") -> None:
         def on_scalar(

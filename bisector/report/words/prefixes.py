@@ -71,10 +71,12 @@ def _(reason: AgreeSoFar, of: Ends) -> Text:
 def _agreement(reason: AgreeSoFar) -> str:
     if not isinstance(reason.alike, AllClear):
         return "behave alike"
-    if reason.alike.alike is None:
-        return "both run without an error"
-    is_identical = isinstance(reason.alike.alike, identical.Identical)
-    return "are identical at the same seed" if is_identical else "do not differ beyond noise"
+    numbers = reason.alike.alike
+    if numbers is None or (isinstance(numbers, identical.Identical) and not numbers.results.counted):
+        return "give no result to compare, and no error,"
+    return (
+        "are identical at the same seed" if isinstance(numbers, identical.Identical) else "do not differ beyond noise"
+    )
 
 
 @words.register

@@ -38,6 +38,15 @@ def test_a_wrong_script_is_mended_and_rerun_in_the_page(page, fleet):
     assert "tooy" in fleet.http.get(f"/bisections/{wrong['id']}").text
 
 
+def test_the_next_length_of_a_long_training_leads_back_to_the_form(page, fleet):
+    script = "import itertools, toy\nfor step in itertools.count():\n    print('loss=1.5')"
+    page.get_by_text("Advanced options").click()
+    fill(page, repro=script, package="toy", good="1.2.0", bad="1.2.1", stop_after="20", confidence="0.5")
+    start(page)
+    page.locator("h1").get_by_role("link", name="Stop after: 100").click()
+    expect(page.get_by_label("Stop after")).to_have_value("100")
+
+
 def test_a_folder_is_submitted_and_a_rerun_keeps_its_other_files_and_its_secrets(page, fleet, tmp_path):
     files = {
         "train.py": "import os, toy\nfrom größen.limits import LIMIT\nassert toy.N < LIMIT + 9, os.getenv('KEY')[:3]\n",
