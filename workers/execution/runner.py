@@ -217,10 +217,10 @@ def _jail(
 def _outcome(
     trial: Trial, ended: Exit, capture: Capture, limits: Limits, side: Behaviour | None, gpu: bool
 ) -> Observation:
-    if ended.ended_by == "request" and not capture.steps.is_over:
+    if ended.ended_by == "request" and side and not capture.steps.is_over:
         return Observation(trial, "short", followed=side)
     if ended.ended_by == "request":
-        # Bisector ended it, so its exit status says nothing.
+        # It was ended at the end of its prefix, so its exit status says nothing.
         ended = replace(ended, code=0)
     elif ended.ended_by:
         return Observation(trial, "failed", limits.failure(ended.ended_by))

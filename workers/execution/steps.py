@@ -73,7 +73,7 @@ class StepCounter:
         self._tables = {stderr: Tables() for stderr in (False, True)}
         self._curves: dict[_Key, _Curve] = {}
         self._has_framework = self._has_optimizer = self._is_stopping = False
-        self._optimizer = _Curve()
+        self._optimizer: _Curve | None = None
         # Set once a curve has reached the end of the prefix.
         self.cut: Steps | None = None
         # What the lines before the cut held, wherever they were written to.
@@ -91,8 +91,8 @@ class StepCounter:
     def steps(self) -> Steps | None:
         if self.cut:
             return self.cut
-        if self._has_optimizer or self._optimizer.points:
-            return self._steps(self._optimizer, OPTIMIZER, stopped=self._is_stopping)
+        if self._has_optimizer or self._optimizer:
+            return self._steps(self._optimizer or _Curve(), OPTIMIZER, stopped=self._is_stopping)
         leading = self._leading()
         return self._steps(self._curves[leading], leading.name, stopped=False) if leading else None
 
@@ -103,9 +103,9 @@ class StepCounter:
     def event(self, fields: Sequence[str]) -> None:
         match fields:
             case ["taken", count]:
-                own = self._optimizer = self._optimizer if self._optimizer.points else _Curve(points=1)
-                own.position = max(own.position, int(count[:15]))
-                own.latest = self._heard = time.monotonic()
+                self._optimizer = self._optimizer or _Curve()
+                self._optimizer.position = max(self._optimizer.position, int(count[:15]))
+                self._optimizer.latest = self._heard = time.monotonic()
             case ["framework"]:
                 self._has_framework = True
             case ["optimizer"]:
