@@ -19,7 +19,9 @@ demo: install
 	$(BIN)/bisector run examples/cases/gan-manual-optimization-stale-gradients/repro.py --good 1.0.4 --bad 1.2.10
 
 # One worker more than there are cores, since many tests wait for a process or a lease.
+# The sandbox cannot write the probe's bytecode, so each of thousands of trials would compile it.
 test: tools
+	$(BIN)/python -m compileall -q workers/probe
 	$(BIN)/pytest -q -n $$(($$(nproc) + 1)) --maxprocesses 4 --dist worksteal $(ARGS)
 
 lint: install

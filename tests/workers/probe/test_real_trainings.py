@@ -8,6 +8,8 @@ from bisector.settings import Settings
 from bisector.trial import OPTIMIZER, Steps
 from tests.rig.loopback import Loopback
 
+pytestmark = pytest.mark.long
+
 TRAININGS = Path(__file__).parent / "trainings"
 # Read before the fixtures clear them.
 AMBIENT = Settings().model_dump(mode="json", include={"home", "index_url", "torch_index_url", "python_downloads"})
@@ -33,19 +35,16 @@ def warm(machine):
     return machine
 
 
-@pytest.mark.real
-def test_trackers_give_true_steps_and_nothing_reaches_their_server(machine):
-    machine.values |= {"index_url": None, "python_downloads": AMBIENT["python_downloads"]}
+def test_trackers_give_true_steps_and_nothing_reaches_their_server(warm):
     with Loopback() as server:
         server.answer = lambda request: (500, {}, b"")
         asked = {"requirements": ["mlflow-skinny", "tensorboardX"], "network": True, "jobs": 2}
         variables = {"SERVER": server.url, "WANDB_API_KEY": "b" * 40, "MLFLOW_TRACKING_URI": server.url}
-        _, curves = stopped(machine, "trackers.py", "wandb", "0.17.0", "0.22.0", 50, env=variables, **asked)
+        _, curves = stopped(warm, "trackers.py", "wandb", "0.17.0", "0.22.0", 50, env=variables, **asked)
     logged = dict.fromkeys(("train.loss", "flow_loss", "flow_accuracy", "loss/board"), (10, 50, 5))
     assert curves == [logged | {"summary.baseline_loss": (0, 0, 1)}] * 2 and server.requests == []
 
 
-@pytest.mark.long
 @pytest.mark.parametrize(
     ("good", "bad", "requirements"), [("1.0.0", "1.1.8", []), ("1.5.10", "1.6.5", []), ("2.0.9", "2.5.1", TORCH)]
 )
@@ -60,7 +59,6 @@ def test_lightning_is_stopped_at_the_same_place_in_every_release(warm, good, bad
     assert runs[0].series["train_loss"].tail == pytest.approx(runs[1].series["train_loss"].tail, rel=1e-4)
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("tracker", TRACKERS)
 def test_what_lightning_gives_a_tracker_is_read(warm, tracker):
     asked = {"requirements": [*TORCH, TRACKERS[tracker]], "env": {"LOGGER": tracker}}
@@ -68,7 +66,6 @@ def test_what_lightning_gives_a_tracker_is_read(warm, tracker):
     assert [own["lr-sgd"] for own in curves] == [(4, 19, 4)] * 2 and runs[0].series["lr-sgd"].source == tracker
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("tracker", TRACKERS)
 def test_transformers_is_stopped_after_optimizer_steps_and_its_tracker_is_read(warm, tracker):
     asked = {"requirements": [*TORCH, "accelerate==1.0.1", TRACKERS[tracker]], "env": {"LOGGER": tracker}}
@@ -78,7 +75,6 @@ def test_transformers_is_stopped_after_optimizer_steps_and_its_tracker_is_read(w
         assert own["train/loss"] == (5, 20, 4) if tracker != "mlflow" else run.series["loss"].count == 4
 
 
-@pytest.mark.long
 @pytest.mark.parametrize(
     ("package", "good", "bad", "requirements", "backend"),
     [
@@ -93,7 +89,6 @@ def test_keras_is_stopped_after_batches(warm, package, good, bad, requirements, 
     assert [(own["loss"], own["val_loss"]) for own in curves] == [((1, 25, 25), (10, 20, 2))] * 2
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("length", [20, "1s"])
 @pytest.mark.parametrize("command", [None, "torchrun --nproc_per_node 2 repro.py"])
 def test_every_rank_is_stopped_at_the_same_step(warm, command, length):
@@ -102,7 +97,6 @@ def test_every_rank_is_stopped_at_the_same_step(warm, command, length):
     assert {own[name] for own in curves for name in ("loss", "loss@rank1")} == {(0, count - 1, count)}
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("strategy", ["ddp", "ddp_spawn"])
 def test_lightnings_own_ranks_are_stopped(warm, strategy):
     variables = {"OPTIONS": f'{{"devices": 2, "accelerator": "cpu", "strategy": "{strategy}"}}'}
@@ -111,7 +105,6 @@ def test_lightnings_own_ranks_are_stopped(warm, strategy):
     assert [own["train_loss"] for own in curves] == [(0, 19, 20)] * 2
 
 
-@pytest.mark.long
 def test_two_optimizers_take_one_step_together(warm):
     _, curves = stopped(warm, "gan.py", "torch", "1.7.1", "2.2.2")
     assert [(own["g_loss"][2], own["loss@repro.py:15"][2]) for own in curves] == [(20, 40)] * 2
