@@ -32,14 +32,14 @@ def _offer(spec: Spec, by_release: RunsByCandidate) -> Text | None:
         next((run for run in by_release[end].exact if not run.trial.seed and run.steps), None) if end else None
         for end in (spec.good, spec.bad)
     )
-    if good and bad:
-        enough, why = shared_steps.length_that_shows_a_difference(spec, good, bad), "The ends already differ in {}"
-    else:
-        enough = shared_steps.length_of_half_the_progress(run) if (run := good or bad) else None
-        why = "The first run has made half of its progress in {}"
     run = good or bad
     if not (run and run.steps):
         return None
+    if good and bad:
+        enough, why = shared_steps.length_that_shows_a_difference(spec, good, bad), "The ends already differ in {}"
+    else:
+        enough = shared_steps.length_of_half_the_progress(run)
+        why = "The first run has made half of its progress in {}"
     if enough is None or 2 * enough.steps > run.steps.count:
         return sentences("The curves show no early difference that a shorter run could find.") if good and bad else None
     return say(

@@ -22,6 +22,8 @@ _MOST_LISTED, _MOST_KEPT = 10, 200
 
 def without_excluded(repro: Repro, options: Options) -> Repro:
     """For a repro that was stored before --exclude was given."""
+    if not options.exclude:
+        return repro
     excluded = set(GitIgnoreSpec.from_lines(options.exclude).match_files(repro.files))
     if repro.entry in excluded:
         raise InputError(f"--exclude matches {repro.entry}, which is the script to run.", "exclude")

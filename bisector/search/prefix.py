@@ -17,11 +17,11 @@ from bisector.trial import STEPS_COUNTED_OTHERWISE, Failure, Observation, Prefix
 
 
 def choose_prefix(context: Context) -> Need[None] | Done[Prefix | None]:
-    spec, whole = context.spec, release_range(context.spec, context.releases)
+    spec = context.spec
     prefix = asked = _asked(spec)
     if not asked and not any(run.timed_out for run in context.observations):
         return Done(None)
-    reference = None
+    whole, reference = release_range(spec, context.releases), None
     if asked:
         first = whole.good if spec.good else whole.bad
         by_release = runs_by_candidate(run for run in context.observations if run.trial.prefix == asked)
