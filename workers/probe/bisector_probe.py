@@ -1,7 +1,7 @@
 """The probe: seeds a trial and reports on it. It must never change a result or raise into the repro.
 
-It imports little, since every import is paid by every trial. Events are lines of tab-separated fields, each sent in
-one write that a pipe keeps whole.
+This file sends the events, and sets up the other parts. It imports little, since every trial pays for each import.
+Events are lines of tab-separated fields, each sent in one write that a pipe keeps whole.
 """
 
 import atexit
@@ -11,7 +11,7 @@ import sys
 
 MYPY = False
 if MYPY:
-    from types import FrameType, TracebackType
+    from types import TracebackType
     from typing import Any, Callable, Dict, Optional
 
 _FOLDER = os.environ.get("BISECTOR_PROBE", "")
@@ -20,11 +20,9 @@ _CRASH_GRACE_SECONDS = 3
 _EXIT_GRACE_SECONDS = 15
 _pid = os.getpid()
 _is_root = "BISECTOR_PROBE_ROOT" not in os.environ
-_waiting: "list[tuple[str, str, Any, object]]" = []
 _pipe: "list[Any]" = [-1, None]
 _own_paths: "Dict[str, str]" = {}
 _muted: "list[bool]" = []
-_scalers: "list[Any]" = []
 
 
 def _send(*fields: object) -> bool:
@@ -74,7 +72,8 @@ def _before(owner: "Any", name: str, watch: "Callable[..., object]") -> None:
     setattr(owner, name, watched)
 
 
-# Metrics
+def _is_root_process() -> bool:
+    return _is_root and os.getpid() == _pid
 
 
 def _is_first_rank() -> bool:
@@ -83,71 +82,6 @@ def _is_first_rank() -> bool:
         return False
     c10d = sys.modules.get("torch.distributed.distributed_c10d")  # type: Any
     return not (c10d is not None and c10d.is_initialized() and c10d.get_rank())
-
-
-def _report(source: str, name: str, value: "Any", step: object = "") -> None:
-    value = getattr(value, "_forward_cache", value)
-    if isinstance(value, dict):
-        for key in value:
-            _quietly(_report, source, key, value[key], step)
-    elif not isinstance(value, (str, bool)):
-        _record(source, " ".join(str(name).split()), value, step)
-
-
-def _report_tracked(source: str, values: "Dict[str, Any]", step: object, own: bool) -> None:
-    _steps.before_values(values, step)
-    _report(source if own else source + " by a library", "", values, step)
-
-
-def _record(source: str, name: str, value: "Any", step: object = "") -> None:
-    if not _is_first_rank():
-        return
-    if getattr(value, "is_cuda", False):
-        # Reading a value waits for the card, so read many at once.
-        if value.numel() == 1:
-            _waiting.append((source, name, value.detach().clone(), step))
-        if len(_waiting) >= 100 or not _is_root:
-            _flush()
-    else:
-        _write(f"metric\t{source}\t{name}\t{float(value.item() if hasattr(value, 'item') else value)}\t{step}")
-
-
-def _flush() -> None:
-    while _waiting:
-        source, name, value, step = _waiting.pop(0)
-        _send("metric", source, name, float(value.item()), step)
-
-
-def _on_backward(tensor: "Any", *_: object, **__: object) -> None:
-    _steps.before_backward()
-    frame = sys._getframe(2)  # type: Optional[FrameType]
-    name = ""
-    while frame is not None:
-        path = _own_path(frame.f_code.co_filename)
-        if path and name:
-            name += f"<{frame.f_lineno}"
-            break
-        if path:
-            name = f"loss@{path}:{frame.f_lineno}"
-        frame = frame.f_back
-    scale = _scalers.pop()._scale if _scalers else None
-    if tensor.numel() == 1:
-        name = name or "loss@backward"
-        _steps.before_values([name])
-        _record("backward", name, tensor if scale is None else tensor.detach() / scale.to(tensor.device))
-
-
-def _on_grad_scaler(module: "Any") -> None:
-    """What is scaled is about to go to backward(), where the true loss is wanted."""
-
-    def on_scale(scaler: "Any", *_: object, **__: object) -> None:
-        if scaler._enabled:
-            _scalers[:] = [*_scalers[-7:], scaler]
-
-    if "scale" in vars(module.GradScaler):
-        _before(module.GradScaler, "scale", on_scale)
-        # A step that it skips for its gradients counts too, or a run that has diverged would never be stopped.
-        _steps.count_calls(module.GradScaler, lambda scaler, optimizer, *_, **__: optimizer)
 
 
 def _own_path(filename: str) -> str:
@@ -161,36 +95,11 @@ def _own_path(filename: str) -> str:
 
 def _on_torch(torch: "Any") -> None:
     _quietly(_seeds.on_torch, torch)
-    _before(torch.Tensor, "backward", _on_backward)
+    _metrics.on_torch(torch)
     if os.environ.get("CUDA_VISIBLE_DEVICES"):
         # Registered after torch's own handlers, so that it runs while the card can still be read.
-        atexit.register(_quietly, _flush)
+        atexit.register(_quietly, _metrics.flush)
         torch.cuda._lazy_call(lambda: _send("gpu"))
-
-
-def _on_lightning(lightning: "Any") -> None:
-    def on_log(self: object, name: str, value: object, *_: object, **__: object) -> None:
-        _report("logged", name, value, getattr(self, "global_step", ""))
-
-    def on_output(self: object, output: "Any", *_: object, **__: object) -> None:
-        _report(
-            "logged",
-            "",
-            dict(output.get("progress_bar", {}), **output.get("log", {})),
-            getattr(self, "global_step", ""),
-        )
-
-    if hasattr(lightning.LightningModule, "log"):
-        _before(lightning.LightningModule, "log", on_log)
-    elif hasattr(lightning, "TrainResult"):
-        _before(lightning.TrainResult.__mro__[1], "log", on_log)
-    # Before self.log, steps returned their metrics.
-    for name in ("process_output", "process_dict_result"):
-        if hasattr(lightning.Trainer, name):
-            _before(lightning.Trainer, name, on_output)
-
-
-# Figures
 
 
 def _on_pyplot(pyplot: "Any") -> None:
@@ -202,38 +111,6 @@ def _on_pyplot(pyplot: "Any") -> None:
 
     pyplot.show = show
     atexit.register(_quietly, _figures.save_open_figures)
-
-
-# Failures
-
-
-def _described(error: BaseException, traceback: "Optional[TracebackType]") -> "tuple[object, ...]":
-    """(type, path, line, message, the values that a bare assert compared, which assert it was)."""
-    path, line, last, calls = "", 0, traceback, []
-    while traceback is not None:
-        own = _own_path(traceback.tb_frame.f_code.co_filename)
-        if own:
-            path, line = own, traceback.tb_lineno
-            calls.append(f"{path}:{line}")
-        last, traceback = traceback, traceback.tb_next
-    lines = [text.strip() for text in str(error).splitlines() if text.strip()] or [""]
-    # A worker's error arrives wrapped in a first line that is the same for every error.
-    wrapped = [text for text in lines[1:] if text.partition(":")[0].endswith(("Error", "Exception"))]
-    message = wrapped[-1] if wrapped and "Traceback (most recent call last)" in str(error) else lines[0]
-    values = ""
-    if type(error) is AssertionError and not error.args and last and _own_path(last.tb_frame.f_code.co_filename):
-        values = _compared_values(last)
-    origin = _which_assert(calls, last, message) if isinstance(error, AssertionError) and last else ""
-    return type(error).__name__, path, line, message[:1000], values, origin
-
-
-def _which_assert(calls: "list[str]", last: "TracebackType", message: str) -> str:
-    """The repro's lines that led to it and, if it is a library's and has no message, its text."""
-    import linecache
-
-    filename = last.tb_frame.f_code.co_filename
-    statement = "" if message or _own_path(filename) else linecache.getline(filename, last.tb_lineno)
-    return " ".join([*dict.fromkeys(calls), *statement.split()])[-500:]
 
 
 def _compared_values(traceback: "TracebackType") -> str:
@@ -248,10 +125,6 @@ def _compared_values(traceback: "TracebackType") -> str:
         _muted.pop()
 
 
-def _report_exception(*described: object) -> None:
-    _send("exception", int(_is_root and os.getpid() == _pid), *described)
-
-
 def _end_within(seconds: int) -> None:
     """torch 1.7 often hangs at exit. What the repro did before that is its result, not a time-out."""
     import signal
@@ -261,44 +134,18 @@ def _end_within(seconds: int) -> None:
 
 
 def _on_uncaught(kind: "Any", error: BaseException, traceback: "Optional[TracebackType]") -> None:
-    _quietly(lambda: _report_exception(*_described(error, traceback)))
+    _quietly(_failures.report, error, traceback)
     sys.__excepthook__(kind, error, traceback)
     if _is_root:
         _end_within(_CRASH_GRACE_SECONDS)
 
 
-# Tests. There no exception is ever uncaught, and each test has a result of its own.
-
-
-def _test_failed(name: str, error: BaseException, traceback: "Optional[TracebackType]") -> None:
-    described = _described(error, traceback)
-    _report_exception(*described)
-    _send("test", name, *described)
-
-
 def pytest_exception_interact(node: "Any", call: "Any") -> None:
-    _quietly(_test_failed, node.nodeid, call.excinfo.value, call.excinfo.tb)
+    _quietly(_failures.test_failed, node.nodeid, call.excinfo.value, call.excinfo.tb)
 
 
 def pytest_runtest_logreport(report: "Any") -> None:
-    if report.skipped:
-        _send("test", report.nodeid, "skipped")
-    elif report.passed and report.when != "teardown":
-        _send("test", report.nodeid, "passed" if report.when == "call" else "unfinished")
-
-
-def _on_unittest(module: "Any") -> None:
-    def reporter(outcome: str) -> "Callable[..., object]":
-        return lambda result, test, *_: _send("test", test.id(), outcome)
-
-    def on_failure(result: object, test: "Any", *arguments: "Any") -> None:
-        if arguments[-1]:
-            _test_failed(test.id(), *arguments[-1][1:])
-
-    for name, outcome in (("startTest", "unfinished"), ("addSuccess", "passed"), ("addSkip", "skipped")):
-        _before(module.TestResult, name, reporter(outcome))
-    for name in ("addFailure", "addError", "addSubTest"):
-        _before(module.TestResult, name, on_failure)
+    _failures.on_pytest_report(report)
 
 
 def _report_uncompiled() -> None:
@@ -312,9 +159,9 @@ def _report_uncompiled() -> None:
 
 
 def _finish() -> None:
-    for finish in (_flush, _printing.finish, _seeds.finish, _figures.finish, _report_uncompiled):
+    for finish in (_metrics.flush, _printing.finish, _seeds.finish, _figures.finish, _report_uncompiled):
         _quietly(finish)
-    if _is_root and os.getpid() == _pid:
+    if _is_root_process():
         _send("finished")
     with open("/proc/self/status") as status:
         _send("memory", next(line.split()[1] for line in status if line.startswith("VmHWM")))
@@ -330,50 +177,8 @@ def _on_exit() -> None:
     _quietly(_finish)
     _quietly(_printing.write_held)
     _steps.on_exit()
-    if _is_root and os.getpid() == _pid:
+    if _is_root_process():
         _end_within(_EXIT_GRACE_SECONDS)
-
-
-def _callers(frame: "FrameType") -> "list[str]":
-    """PATH:LINE of each call in the environment's packages that led to this frame."""
-    callers = []
-    while frame.f_back is not None:
-        frame = frame.f_back
-        path = frame.f_code.co_filename.partition("/site-packages/")[2]
-        if path:
-            callers.append(f"{path}:{frame.f_lineno}")
-    return callers[:40]
-
-
-def _trace() -> None:
-    """Report each function when it is first called, and the lines through which it was reached."""
-    import threading
-
-    seen: "set[tuple[str, int, str, bool]]" = set()
-    imports: "list[object]" = []
-
-    def on_import(frame: "FrameType", event: str, argument: object) -> "Any":
-        if event == "return" and imports:
-            imports.pop()
-        return on_import
-
-    def on_call(frame: "FrameType", event: str, argument: object) -> "Any":
-        code = frame.f_code
-        if code.co_name == "_find_and_load":
-            imports.append(code)
-            return on_import
-        key = (code.co_filename, code.co_firstlineno, code.co_name, bool(imports))
-        if key not in seen:
-            seen.add(key)
-            _, inside, path = key[0].partition("/site-packages/")
-            if inside:
-                _send("called", path, 0 if key[2] == "<module>" else -key[1] if imports else key[1])
-            if not imports:
-                _send("through", *_callers(frame))
-        return None
-
-    threading.settrace(on_call)
-    sys.settrace(on_call)
 
 
 class _AfterImport:
@@ -402,7 +207,9 @@ _printing = __import__("bisector_printing").Printing(_write, _own_path, _is_root
 _seeds = __import__("bisector_seeds").Seeds(_send, _own_path, _is_root)
 _figures = __import__("bisector_figures").Figures(_send, os.path.join(_FOLDER, "figures"))
 _steps = __import__("bisector_steps").Steps(_FOLDER, _send, _is_first_rank, _on_stop)
-_trackers = __import__("bisector_trackers").Trackers(_FOLDER, _report_tracked, _before, _own_path)
+_metrics = __import__("bisector_metrics").Metrics(_write, _before, _own_path, _is_first_rank, _steps, _is_root)
+_trackers = __import__("bisector_trackers").Trackers(_FOLDER, _metrics.report_tracked, _before, _own_path)
+_failures = __import__("bisector_failures").Failures(_send, _before, _own_path, _is_root_process, _compared_values)
 
 
 def start() -> None:
@@ -413,16 +220,18 @@ def start() -> None:
         "random": _seeds.on_random,
         "numpy.random": _seeds.on_numpy,
         "torch": _on_torch,
-        "pytorch_lightning": _on_lightning,
-        "lightning.pytorch": _on_lightning,
-        "torch.amp.grad_scaler": _on_grad_scaler,
-        "torch.cuda.amp.grad_scaler": _on_grad_scaler,
-        "unittest.result": _on_unittest,
+        "pytorch_lightning": _metrics.on_lightning,
+        "lightning.pytorch": _metrics.on_lightning,
+        "torch.amp.grad_scaler": _metrics.on_grad_scaler,
+        "torch.cuda.amp.grad_scaler": _metrics.on_grad_scaler,
+        "unittest.result": _failures.on_unittest,
         "matplotlib.pyplot": _on_pyplot,
         "matplotlib.figure": lambda module: _before(module.Figure, "savefig", _figures.on_figure),
         "PIL.Image": lambda module: _before(module.Image, "save", _figures.on_saved_image),
     }  # type: Dict[str, Callable[[Any], None]]
-    hooks.update(_steps.hooks(lambda values, step: _quietly(_report_tracked, "keras", dict(values), step, False)))
+    hooks.update(
+        _steps.hooks(lambda values, step: _quietly(_metrics.report_tracked, "keras", dict(values), step, False))
+    )
     hooks.update(_trackers.hooks())
     for name in [name for name in hooks if name in sys.modules]:
         _quietly(hooks.pop(name), sys.modules[name])
@@ -434,4 +243,4 @@ def start() -> None:
     if os.environ.get("BISECTOR_PROBE_SHM") and hasattr(sys, "addaudithook"):
         sys.addaudithook(__import__("bisector_shm").watcher(_send))
     if os.environ.get("BISECTOR_PROBE_TRACE"):
-        _trace()
+        __import__("bisector_reached").report_functions(_send)
