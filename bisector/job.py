@@ -1,6 +1,6 @@
 """What a node is handed, and what it hands back."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -34,6 +34,8 @@ class Job:
     local: bool
     recipe: Recipe | None
     upcoming: list[str]
+    # Those that its lookup names, by digest, if they are still stored.
+    traces: Mapping[str, bytes] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -51,3 +53,5 @@ class Result:
     figures: Sequence[Figure] = ()
     # Files of the environment that the run had to compile. They are for its node alone.
     uncompiled: Sequence[str] = ()
+    # By digest.
+    traces: Mapping[str, bytes] = field(default_factory=dict)

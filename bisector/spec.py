@@ -197,7 +197,10 @@ class Options(BaseModel):
     network: bool = Field(False, description="Let the repro use the network; needs the `network` scope")
     explain: bool = Field(True, description="Also find the package, the commit and the lines")
     explain_runs: int = Field(
-        defaults.EXPLAIN_RUNS, ge=1, le=MAX_RUNS, description="The most trials for the package and the lines"
+        defaults.EXPLAIN_RUNS,
+        ge=1,
+        le=MAX_RUNS,
+        description="The most trials for the package, the lines and the diagnosis",
     )
     commit_runs: int = Field(defaults.COMMIT_RUNS, ge=0, le=MAX_RUNS, description="The most trials for the commit")
     shortcuts: bool = Field(

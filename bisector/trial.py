@@ -7,11 +7,21 @@ from typing import Literal
 from bisector.commits import Pick, Source, Span
 from bisector.locks.safe.records import SafeLock
 from bisector.releases import Release
+from bisector.traces.records import (
+    Inquiry,
+    LaterReleases,
+    Replayed,
+    Script,
+    StepComparison,
+    TouchingCommits,
+    Traces,
+    Tracing,
+)
 
-Purpose = Literal["ends", "search", "confirm", "audit", "explain", "commit", "recheck"]
+Purpose = Literal["ends", "search", "confirm", "audit", "explain", "commit", "diagnosis", "recheck"]
 Behaviour = Literal["old", "new"]
 
-FOLLOW_THE_VERDICT = ("explain", "commit", "recheck")
+FOLLOW_THE_VERDICT = ("explain", "commit", "diagnosis", "recheck")
 WHOLE_FILE = -1
 # Raise this when a change to the probe, the runner or the parsers changes what a trial gives. Runs of different
 # generations are never compared.
@@ -59,6 +69,10 @@ class Recipe:
 
     def source_of(self, package: str) -> Source | None:
         return next((source for source in self.sources if source.package == package), None)
+
+    def has_the_same(self, package: str, other: "Recipe") -> bool:
+        own, others = ((one.versions.get(package), one.source_of(package)) for one in (self, other))
+        return own == others
 
     def running(self, source: Source) -> "Recipe":
         return replace(self, sources=(*(other for other in self.sources if other.package != source.package), source))
@@ -151,6 +165,12 @@ class Trial:
     most_bytes: float | None = field(default=None, compare=False)
     # The engine sets it on every request, and shows later stages only the runs of that prefix.
     prefix: Prefix | None = field(default=None, compare=False)
+    # `trace` records which functions are called, for the lines. This records the training, for a diagnosis.
+    tracing: Tracing | None = None
+
+    @property
+    def is_traced(self) -> bool:
+        return self.trace or self.tracing is not None
 
     @property
     def place(self) -> tuple[Recipe | str | None, Overlay | None]:
@@ -258,8 +278,8 @@ class Seeding:
 
 @dataclass(frozen=True)
 class Observation:
-    """`skipped` is exit 125 or an unusable device; `short` is a trial stopped by its guide; `declined` is
-    one that would have fetched more than it was allowed.
+    """`skipped` is exit 125 or an unusable device; `short` is a trial stopped by its guide or its tracing;
+    `declined` is one that would have fetched more than it was allowed.
 
     A run that passed has a failure if it crashed while exiting, which counts only under `--judge crash`.
 
@@ -299,6 +319,7 @@ class Observation:
     # The --metric that its output was read for.
     asked: str | None = None
     steps: Steps | None = None
+    traces: Traces = field(default_factory=Traces)
 
     @property
     def was_stopped(self) -> bool:
@@ -328,8 +349,9 @@ class Lookup:
     """Work for a node that is not a run. It is a leased row like a trial, which keeps the planners free of I/O."""
 
     kind: Literal[
-        "setup", "releases", "requirements", "diff", "ends", "commits", "blame", "latest", "main", "picks", "safe_lock"
-    ]
+        "setup", "releases", "requirements", "diff", "ends", "commits", "blame", "latest", "main", "picks", "safe_lock",
+        "first_step", "replay", "script", "later_releases", "touching_commits",
+    ]  # fmt: skip
     package: str = ""
     old: Recipe | None = None
     new: Recipe | None = None
@@ -337,6 +359,8 @@ class Lookup:
     # Two commits to take in place of those of `old` and `new`; and the patch to blame.
     commits: tuple[str, ...] = ()
     patch: str = ""
+    # Of a diagnosis. `old` is then the good environment, and `new` the bad one.
+    inquiry: Inquiry | None = None
 
 
 @dataclass(frozen=True)
@@ -401,8 +425,13 @@ class Answer:
     # The environment that runs the span, or else the release or branch that `ref` names.
     recipe: Recipe | None = None
     ref: str = ""
-    # Why a lookup about commits gave nothing.
+    # Why a lookup about commits, or for a diagnosis, gave nothing.
     problem: str = ""
     needs_build: bool = False
     picks: tuple[Pick, ...] | None = None
     safe_lock: SafeLock | None = None
+    comparison: StepComparison | None = None
+    replayed: Replayed | None = None
+    script: Script | None = None
+    later_releases: LaterReleases | None = None
+    touching_commits: TouchingCommits | None = None

@@ -257,3 +257,12 @@ MOST_PINS_AT_FAULT = 5
 MOST_NESTED_MERGES = 3
 # For the latest release and the main branch: enough to confirm both.
 RECHECK_RUNS = 10
+
+# --- The diagnosis. tests/explain/test_diagnosis.py.
+
+# A traced pair, one more run if recording calls hid the symptom, two closer looks, and a check that the run repeats.
+DIAGNOSIS_RUNS = 8
+# The lines may not have these of --explain-runs: enough for a diagnosis without a closer look.
+RUNS_KEPT_FOR_A_DIAGNOSIS = 4
+# The steps of a closer look. The sample leaves gaps of an eighth, so two looks find the step among 130,000.
+STEPS_OF_A_CLOSER_LOOK = 128

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from bisector.commits import CulpritCommit
+from bisector.diagnosis import Diagnosis
 from bisector.locks.safe.records import SafeLockChanges
 from bisector.trial import Prefix
 
@@ -188,3 +189,4 @@ class Explanation:
     since: Since | None = None
     # As in a verdict.
     texts: tuple[Text, ...] = field(default=(), compare=False, repr=False)
+    diagnosis: Diagnosis | None = None

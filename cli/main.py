@@ -59,19 +59,24 @@ def show(
     markdown: Annotated[bool, typer.Option("--markdown", help="A report to paste into a bug tracker.")] = False,
     html: Annotated[bool, typer.Option("--html", help="One self-contained page with the charts.")] = False,
     safe_lock: Annotated[bool, typer.Option("--safe-lock", help="The bad lock with the culprit held back.")] = False,
+    minimal: Annotated[
+        bool, typer.Option("--minimal", help="A short script for the torch operation at fault.")
+    ] = False,
     as_json: AsJson = False,
     server: Server = None,
 ) -> None:
     """Show a bisection's evidence and verdict."""
     from cli import backends, terminal
 
-    if markdown + html + safe_lock + as_json > 1:
-        raise InputError("Choose one of --markdown, --html, --safe-lock and --json.")
+    if markdown + html + safe_lock + minimal + as_json > 1:
+        raise InputError("Choose one of --markdown, --html, --safe-lock, --minimal and --json.")
     backend = backends.connect(server)
     if markdown or html:
         sys.stdout.write(backend.document(bisection_id, "md" if markdown else "html"))
     elif safe_lock:
         terminal.print_safe_lock_file(backend.report(bisection_id).bisection)
+    elif minimal:
+        terminal.print_minimal_script(backend.report(bisection_id).bisection)
     elif as_json:
         terminal.print_json(backend.report(bisection_id).bisection)
     else:

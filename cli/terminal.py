@@ -10,6 +10,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from bisector.commits import short
+from bisector.diagnosis import Diagnosis
 from bisector.errors import InputError
 from bisector.metrics.curves import thinned
 from bisector.report import safe_lock_words
@@ -18,6 +20,7 @@ from bisector.report.schemas import Bisection, ReleaseSummary, Report, TrialSumm
 from bisector.report.words.text import duration
 
 _STYLES = {"good": "green", "bad": "red", "untestable": "yellow", "running": "cyan", "unclear": "magenta"}
+_MOST_LISTED = 3
 _BARS = "▁▂▃▄▅▆▇█"
 
 
@@ -73,6 +76,9 @@ def _print_curves(report: Report) -> None:
         rows = [
             (name, sparkline(v, min(finite), max(finite)), f"{v[0]:.4g} → {v[-1]:.4g}") for name, v in curves.items()
         ]
+        if step := report.bisection.diagnosis and report.bisection.diagnosis.first_step:
+            good = next((v for name, v in curves.items() if name.endswith("(good)")), [0.0])
+            rows.append(("first difference", " " * round(step.share * (len(good) - 1)) + "^", f"step {step.step}"))
         print()
         print_table([clean(report.curve_metric or ""), "", ""], rows)
 
@@ -101,6 +107,36 @@ def print_safe_lock_file(head: Bisection) -> None:
     if warning := safe_lock_words.warning(head):
         lines = f" `bisector show {head.id}` gives the changed lines." if head.safe_lock_changes else ""
         print(f"{clean(warning)}{lines}", file=sys.stderr)
+
+
+def _why_no_script(head: Bisection) -> str:
+    if not head.is_over:
+        return "It is still running; ask again when it is done."
+    if head.diagnosis and head.diagnosis.notes:
+        return " ".join(head.diagnosis.notes)
+    return "That takes a regression between two releases of torch, and a run without --no-explain."
+
+
+def print_minimal_script(head: Bisection) -> None:
+    operation = head.diagnosis and head.diagnosis.operation
+    if not operation:
+        raise InputError(f"{head.id} has no script, since no operation of torch was confirmed. {_why_no_script(head)}")
+    sys.stdout.write(clean(operation.script))
+    if operation.has_your_data:
+        print("It holds values from your run, since random ones do not show the fault.", file=sys.stderr)
+
+
+def _print_diagnosis(head: Bisection, diagnosis: Diagnosis) -> None:
+    lines = [f"Differs: {one.message}" for one in diagnosis.differences[:_MOST_LISTED]]
+    lines += [f"New warning: {warning}" for warning in diagnosis.new_warnings[:_MOST_LISTED]]
+    if left := sum(len(each[_MOST_LISTED:]) for each in (diagnosis.differences, diagnosis.new_warnings)):
+        lines.append(f"{left} more: bisector show {head.id} --markdown")
+    lines += [f"First difference: {diagnosis.first_step.message}"] if diagnosis.first_step else []
+    if operation := diagnosis.operation:
+        lines += [f"Operation: {operation.message}", f"The script: bisector show {head.id} --minimal"]
+        lines += [f"Touches it, unconfirmed: {short(one.sha)} {one.subject}" for one in operation.commits]
+    if lines := [*lines, *diagnosis.notes]:
+        console().print(clean("\n".join(lines)) + "\n", soft_wrap=True)
 
 
 def print_report(report: Report) -> None:
@@ -150,6 +186,8 @@ def print_report(report: Report) -> None:
     print()
     out.print(clean("\n".join(notes)), style="dim", soft_wrap=True)
     print()
+    if head.diagnosis:
+        _print_diagnosis(head, head.diagnosis)
     if head.explanation:
         out.print(clean(head.explanation + avoid), soft_wrap=True)
     if head.since:

@@ -15,6 +15,8 @@ from bisector.spec import BAD_LOCK
 from bisector.trial import RUN_GENERATION, Answer, Failure, Lookup, Observation, Recipe, Trial
 from workers.commits import checkouts, lookups
 from workers.commits.tools import Tools
+from workers.diagnosis import inquiries
+from workers.diagnosis.bench import Bench
 from workers.environments import homes, overlays, projects
 from workers.environments.installer import Environments
 from workers.environments.lock_recipes import LockRecipes
@@ -75,7 +77,7 @@ class Executor:
             requirements, notes = projects.requirements(self._settings, job, repro, task)
             job = replace(job, spec=job.spec.model_copy(update={"requirements": requirements}))
             if isinstance(job.request, Lookup):
-                return Result(self._look_up(job, job.request, notes, task))
+                return Result(self._look_up(job, job.request, repro, notes, task))
         trial = job.request
         if job.spec.locks and trial.recipe is None:
             return self._run(job, trial, job.setup.locks[trial.release == BAD_LOCK], repro, task)
@@ -189,14 +191,16 @@ class Executor:
             raise UntestableError(f"torch {recipe.versions['torch']} cannot run on {cards[0].name}: {errors[-1][:300]}")
         self._working_cards.add(recipe)
 
-    def _look_up(self, job: Job, lookup: Lookup, notes: Sequence[str], task: Task) -> Answer:
+    def _look_up(self, job: Job, lookup: Lookup, repro: Repro, notes: Sequence[str], task: Task) -> Answer:
         if lookup.kind == "setup":
             setup = (self._locks if job.spec.locks else self._recipes).setup(job, task)
             setup = replace(setup, notes=(*notes, *setup.notes), generation=RUN_GENERATION)
             return Answer(lookup, setup=self._data.recorded_in(setup, job))
+        tools = Tools(self._settings, self._index, self._environments, self._recipes)
         if lookup.kind in lookups.KINDS:
-            tools = Tools(self._settings, self._index, self._environments, self._recipes)
             return lookups.answer(tools, job, lookup, task)
+        if lookup.inquiry:
+            return inquiries.answer(Bench(tools, job, repro, task, self._cards, partial(self._use, job)), lookup)
         if lookup.kind == "releases":
             versions = sorted(self._index.files(lookup.package))
             return Answer(lookup, releases=tuple(str(v) for v in versions if not v.is_prerelease))

@@ -14,9 +14,10 @@ from bisector import codec
 from bisector.errors import MachineError
 from bisector.job import RUNNING, Job, Lease, Result
 from bisector.repro.bundle import Repro
-from bisector.store import leases, nodes, repros
+from bisector.store import leases, nodes, repros, results
 from bisector.store.database import Database
 from bisector.store.placement import Node
+from bisector.trial import Lookup
 from workers.environments import cache
 from workers.execution import devices, disk, sandbox, scratch
 from workers.execution.task import InputsChangedError, StoppedError, Task, UntestableError
@@ -68,6 +69,12 @@ class Worker:
         with self._loading:
             return self._latest_repro(digest)
 
+    def _with_traces(self, job: Job) -> Job:
+        if not isinstance(job.request, Lookup) or job.request.inquiry is None:
+            return job
+        with self.db.transaction() as session:
+            return replace(job, traces=results.traces(session, job.request.inquiry.traces))
+
     def run_next(self) -> bool:
         """False if there was nothing to claim."""
         job = None if self.stopping.is_set() else leases.claim(self.db, self.node, self._only)
@@ -77,7 +84,7 @@ class Worker:
         context = {"bisection": job.lease.bisection_id, "trial": job.lease.trial_id}
         try:
             with self._leased(job.lease, task):
-                result = self._executor.execute(job, self._repro(job.repro_digest), task)
+                result = self._executor.execute(self._with_traces(job), self._repro(job.repro_digest), task)
                 self._note_environment(job)
                 recorded = self._record(job, result)
             log.info("trial recorded" if recorded else "trial no longer wanted", extra=context)

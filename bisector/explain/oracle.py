@@ -5,7 +5,7 @@ It is asked about mixtures of the two (some pins, files or hunks of each), about
 
 import copy
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -98,9 +98,18 @@ class Oracle:
         # Between two locks, the pin is a part of the verdict, and comes out of the search's runs.
         if context.verdict is None:
             return spec.max_runs, spec.max_runs - len(started)
-        limits = {"commit": spec.commit_runs, "recheck": tuning.RECHECK_RUNS}
-        limit = limits.get(self._purpose, spec.explain_runs + context.verdict.mixture_runs)
-        return limit, limit - sum(trial.purpose == self._purpose for trial in started)
+        spent, shared = Counter(trial.purpose for trial in started), spec.explain_runs + context.verdict.mixture_runs
+        is_kept = "torch" in self.new.versions and spec.explain_runs >= 2 * tuning.RUNS_KEPT_FOR_A_DIAGNOSIS
+        limit = {
+            "commit": spec.commit_runs,
+            "recheck": tuning.RECHECK_RUNS,
+            "diagnosis": min(tuning.DIAGNOSIS_RUNS, shared - spent["explain"]),
+        }.get(self._purpose, shared - (tuning.RUNS_KEPT_FOR_A_DIAGNOSIS if is_kept else 0))
+        return limit, limit - spent[self._purpose]
+
+    @property
+    def most_runs(self) -> int:
+        return self._budget()[0]
 
     @property
     def room(self) -> Room:
@@ -137,6 +146,18 @@ class Oracle:
 
     def runs_of(self, recipe: Recipe) -> Runs:
         return runs_by_candidate(self._runs.values(), {"": self.trial(recipe)})[""].exact
+
+    def runs_in(self, recipe: Recipe) -> Runs:
+        """Those that say something of the symptom, the search's among them."""
+        searched = (run for run in (*self._old, *self._new) if run.recipe == recipe)
+        return [*searched, *self.judge.usable_runs(self.runs_of(recipe))]
+
+    def leans_to(self, run: Observation) -> Behaviour | None:
+        """The side that one run is nearer to, which proves nothing. None if it is like neither."""
+        if not self.judge.usable(run):
+            return None
+        side = self._with_the_same_curve(run) or ("new" if self._weigh([run]).odds[-1] > 0 else "old")
+        return side if self._is_like(run, side, symptom_only=True) else None
 
     def search(self, searched: Range, *, other_symptoms: bool) -> Need[Search] | Done[Search] | None:
         """In a range whose first candidate is known to be old and whose last is new. None if one of them fails."""
@@ -242,6 +263,6 @@ class Oracle:
         if not isinstance(judge := self.judge, EventJudge):
             return []
         groups: defaultdict[object, list[Observation]] = defaultdict(list)
-        for run in judge.usable_runs([run for run in self._runs.values() if not run.trial.trace]):
+        for run in judge.usable_runs([run for run in self._runs.values() if not run.trial.is_traced]):
             groups[run.trial.place].append(run)
         return list(groups.values()) if any(len({*map(judge.shows, runs)}) > 1 for runs in groups.values()) else []

@@ -91,6 +91,7 @@ def summary(session: Session, row: BisectionRow) -> Bisection:
         metric=progress.metric,
         explanation=(explanation.message or None) if explanation else None,
         since=since,
+        diagnosis=explanation.diagnosis if explanation else None,
         notes=[
             *notices,
             *setup.notes,

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from bisector.commits import short
+from bisector.diagnosis import Diagnosis, Operation
 from bisector.report import safe_lock_words
 from bisector.report.formatting import clean, other_findings, release_rows, status_words
 from bisector.report.schemas import Bisection, Report
@@ -52,9 +54,33 @@ def _answer(head: Bisection) -> list[str]:
     return parts
 
 
+def _bug_report(operation: Operation) -> list[str]:
+    """In the order of PyTorch's issue form."""
+    parts = ["### Describe the bug", escaped(operation.message), fenced(operation.script, "python")]
+    parts += [fenced(operation.traceback), fenced(f"Expected: {operation.expected}\nGot:      {operation.got}")]
+    if operation.commits:
+        links = [(f"[{short(c.sha)}]({c.url})" if c.url else short(c.sha), c.subject) for c in operation.commits]
+        parts += ["Commits that touch it, unconfirmed:", "\n".join(f"- {link} {escaped(text)}" for link, text in links)]
+    versions = [
+        "It fails with:",
+        fenced(operation.bad_environment),
+        "It passes with:",
+        fenced(operation.good_environment),
+    ]
+    return [*parts, "### Versions", *versions]
+
+
+def _diagnosis(diagnosis: Diagnosis) -> list[str]:
+    lines = [diagnosis.first_step.message] if diagnosis.first_step else []
+    lines += [*(one.message for one in diagnosis.differences), *(f"New: {one}" for one in diagnosis.new_warnings)]
+    listed = "\n".join(f"- {escaped(line)}" for line in (*lines, *diagnosis.notes))
+    parts = _bug_report(diagnosis.operation) if diagnosis.operation else []
+    return [*parts, "### What differs", listed] if listed else parts
+
+
 def to_markdown(report: Report, repro: Repro | None = None) -> str:
     head = report.bisection
-    parts = _answer(head)
+    parts = _answer(head) + (_diagnosis(head.diagnosis) if head.diagnosis else [])
     if report.output_diff:
         parts += ["### Output", fenced(report.output_diff, "diff")]
     if others := other_findings(head):

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 from pydantic import BaseModel, BeforeValidator, Field, PlainSerializer
 
 from bisector.commits import is_git_end
+from bisector.diagnosis import Diagnosis
 from bisector.locks.safe.records import SafeLockChanges
 from bisector.report.words import commits, stored
 from bisector.spec import BAD_LOCK
@@ -14,7 +15,7 @@ from bisector.verdict import Advice, Change, Culprit, Finding, Outcome, Since, T
 
 T = TypeVar("T")
 Role = Literal["good", "bad"]
-TrialKind = Literal["release", "patched", "commit", "mixture", "later_release", "borrowed"]
+TrialKind = Literal["release", "patched", "commit", "mixture", "later_release", "borrowed", "traced"]
 
 
 def _spelled(value: float) -> float | str:
@@ -60,6 +61,7 @@ class Bisection(BaseModel):
     safe_lock_changes: SafeLockChanges | None = None
     # Set if the result rests on runs that were stopped after so many steps.
     first_steps: int | None = None
+    diagnosis: Diagnosis | None = None
     advice: list[Advice] = []
     fault: Literal["input", "machine"] | None
     created: datetime

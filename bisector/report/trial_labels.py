@@ -1,7 +1,7 @@
 """What a trial really ran. One that explains a verdict is filed under the first bad release, whatever its code."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bisector.commits import short
 from bisector.report.schemas import TrialKind
@@ -28,6 +28,8 @@ class Labels:
             return "borrowed", f"{trial.release} with {' and '.join(map(str, recipe.loans))}"
         if recipe is None or not trial.follows_the_verdict:
             return "release", trial.release
+        if trial.tracing:
+            return "traced", f"{self.describe(replace(trial, tracing=None, purpose='explain'), ran_in)[1]}, traced"
         if trial.overlay:
             return "patched", _patched(recipe, trial.overlay)
         if recipe in self.releases:

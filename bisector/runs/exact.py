@@ -60,7 +60,7 @@ def runs_by_candidate(
     observations: Iterable[Observation], trials: Mapping[str, Trial] | None = None
 ) -> RunsByCandidate:
     """`trials` has the trial that runs each candidate, by its id. By default the candidates are the releases."""
-    observations = [run for run in observations if not run.trial.trace]
+    observations = [run for run in observations if not run.trial.is_traced]
     if trials is None:
         trials = {run.trial.release: Trial(run.trial.release) for run in observations}
     ids = {trial.place: candidate for candidate, trial in trials.items()}

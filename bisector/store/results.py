@@ -1,10 +1,11 @@
-"""What a trial leaves in the database: its observation, curves, log and figures."""
+"""What a trial leaves in the database: its observation, curves, log, figures and traces."""
 
 import json
 import zlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from sqlmodel import Session, col, select, update
+from sqlmodel import Session, col, delete, select, update
 
 from bisector import codec
 from bisector.errors import NotFoundError
@@ -13,7 +14,7 @@ from bisector.metrics.curves import Points, thinned
 from bisector.store import summaries
 from bisector.store.database import now
 from bisector.store.states import TrialState
-from bisector.store.tables import FigureRow, ObservationRow, TrialRow
+from bisector.store.tables import FigureRow, ObservationRow, TraceRow, TrialRow
 from bisector.trial import Answer, Lookup, Observation, Trial
 
 _PREVIEW_POINTS = 120
@@ -38,12 +39,15 @@ class Packed:
     curves: bytes
     preview: bytes
     log: bytes
+    traces: dict[str, bytes]
 
 
 def pack(result: Result) -> Packed:
     preview = {name: thinned(points, _PREVIEW_POINTS) for name, points in result.curves.items()}
     parts = json.dumps(result.curves).encode(), json.dumps(preview).encode(), result.log
-    return Packed(result, codec.encode(result.summary), *(zlib.compress(part, 1) for part in parts))
+    curves, previews, log = (zlib.compress(part, 1) for part in parts)
+    traces = {digest: zlib.compress(content, 1) for digest, content in result.traces.items()}
+    return Packed(result, codec.encode(result.summary), curves, previews, log, traces)
 
 
 def save(session: Session, packed: Packed, reuse_key: str | None) -> int:
@@ -60,6 +64,7 @@ def save(session: Session, packed: Packed, reuse_key: str | None) -> int:
     session.flush()
     assert row.id is not None
     session.add_all(FigureRow(observation_id=row.id, **vars(figure)) for figure in packed.result.figures)
+    session.add_all(TraceRow(observation_id=row.id, digest=key, content=one) for key, one in packed.traces.items())
     return row.id
 
 
@@ -128,6 +133,18 @@ def figure_names(session: Session, bisection_id: str) -> dict[int, list[str]]:
     return names
 
 
+def traces(session: Session, digests: Iterable[str]) -> dict[str, bytes]:
+    """Those that are still stored."""
+    found = {
+        key: session.exec(select(TraceRow.content).where(TraceRow.digest == key).limit(1)).first() for key in digests
+    }
+    return {key: zlib.decompress(content) for key, content in found.items() if content is not None}
+
+
 def expire_logs(session: Session, days: float) -> None:
+    """And traces. A run that has lost its traces is of no use to a later diagnosis."""
     old = col(ObservationRow.created) < now(session) - days * 86400
+    traced = col(ObservationRow.id).in_(select(TraceRow.observation_id))
+    session.exec(update(ObservationRow).where(old, traced).values(reuse_key=None))
+    session.exec(delete(TraceRow).where(col(TraceRow.observation_id).in_(select(ObservationRow.id).where(old))))
     session.exec(update(ObservationRow).where(old, col(ObservationRow.log).is_not(None)).values(log=None))

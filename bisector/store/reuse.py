@@ -53,7 +53,9 @@ def _key(row: BisectionRow, spec: Spec, setup: Setup, hardware: str, settings: S
 def is_reusable(spec: Spec, summary: Observation | Answer) -> bool:
     """Bad luck is not a fact: a failure to build, a limit or a failure that the network may have caused."""
     if isinstance(summary, Answer):
-        return summary.difference is not None or summary.requirements is not None
+        replayed = None if summary.replayed and summary.replayed.out_of_time else summary.replayed
+        facts = summary.difference, summary.requirements, summary.comparison, replayed, summary.script
+        return any(fact is not None for fact in facts)
     unlucky = summary.failure is not None and (spec.network or summary.failure.kind in (*LIMITS, PORT_IN_USE))
     # How far a run gets before its time-out is luck too.
     unlucky |= summary.trial.prefix is not None and summary.trial.prefix.after_time_out

@@ -101,6 +101,17 @@ class FigureRow(SQLModel, table=True):
     content: bytes
 
 
+class TraceRow(SQLModel, table=True):
+    """What a traced run recorded. Only the lookups of a diagnosis read it."""
+
+    __tablename__ = "trace"
+
+    id: int | None = Field(default=None, primary_key=True)
+    observation_id: int = Field(foreign_key="observation.id", index=True, ondelete="CASCADE")
+    digest: str = Field(index=True)
+    content: bytes
+
+
 class TrialRow(SQLModel, table=True):
     __tablename__ = "trial"
     # A worker may still hold the id of a deleted row, so SQLite must not hand it out again.

@@ -62,10 +62,11 @@ class Repository:
             self._list_remote("--heads", "origin", "main", variables={"GIT_TRACE_PACKET": packets.name})
             return bool(re.search(rb"< fetch=.*\bfilter\b", packets.read()))
 
-    def _fetch(self, wanted: Iterable[str], leaving_out: str = "tree:0", *settings: str) -> None:
-        """By default only commits."""
+    def _fetch(self, wanted: Iterable[str], leaving_out: str = "tree:0", *settings: str, since: str = "") -> None:
+        """By default only commits. With `since`, none that this ref has."""
         self._task.activity = f"downloading from {self.name}"
         options = [f"--filter={leaving_out}"] if self._serves_parts else []
+        options += [f"--shallow-exclude={since}"] if since else []
         with self._task.lock(self._lock):
             lines = "".join(f"{line}\n" for line in wanted)
             git(
@@ -162,6 +163,16 @@ class Repository:
         except GitError:
             # Some hosts serve only what has a name.
             self._fetch_every_ref()
+
+    def between_tags(self, old: str, new: str) -> list[str]:
+        """What `hashes` takes for the commits that only the new tag has. Of a remote, nothing older is fetched.
+
+        That leaves the repository shallow, so it has to be one that was opened as `temporary`.
+        """
+        if self._clone:
+            return [self.tags[new], f"^{self.tags[old]}"]
+        self._fetch([f"refs/tags/{new}:refs/tags/{new}"], "blob:none", since=f"refs/tags/{old}")
+        return [self.tags[new]]
 
     def obtain_trees(self, commits: Sequence[str]) -> None:
         self._fetch_objects(self._missing(commits, "--filter=blob:none"))
@@ -263,6 +274,23 @@ def _address(settings: Settings, name: str) -> str:
     return f"{settings.git_host_url.rstrip('/')}/{name}"
 
 
+def _create(name: str, address: str, inside: Path, task: Task) -> Path:
+    kind = _object_format(name, address, inside, task)
+    git(inside, task, "init", "--quiet", "--bare", "--template=", f"--object-format={kind}", "new")
+    return inside / "new"
+
+
+@contextlib.contextmanager
+def temporary(settings: Settings, name: str, task: Task) -> Iterator[Repository]:
+    """Not in the cache, and removed afterwards."""
+    address = _address(settings, name)
+    with scratch(settings) as inside:
+        folder = _create(name, address, inside, task)
+        if name.startswith("/"):
+            _borrow(Path(name), folder, task)
+        yield Repository(name, address, folder, inside / "lock", task)
+
+
 @contextlib.contextmanager
 def opened(settings: Settings, name: str, task: Task) -> Iterator[Repository]:
     """Safe from eviction while it is held."""
@@ -272,10 +300,8 @@ def opened(settings: Settings, name: str, task: Task) -> Iterator[Repository]:
     with task.lock(cache.use_lock(settings, key), shared=True):
         with task.lock(lock):
             if not folder.exists():
-                with scratch(settings) as temporary:
-                    kind = _object_format(name, address, temporary, task)
-                    git(temporary, task, "init", "--quiet", "--bare", "--template=", f"--object-format={kind}", "new")
-                    (temporary / "new").rename(folder)
+                with scratch(settings) as inside:
+                    _create(name, address, inside, task).rename(folder)
             # Only a git that was killed leaves these, since we hold the lock.
             for stale in (*folder.glob("*.lock"), *folder.glob("refs/**/*.lock")):
                 stale.unlink()

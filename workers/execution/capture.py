@@ -84,6 +84,8 @@ class Capture:
         self.memory = 0
         self.used_gpu = False
         self.drew = False
+        # The last step that a diagnosis asked for is over.
+        self.is_traced_enough = False
         # The paths under /dev/shm that the probe saw opened for writing.
         self.shared_memory_files: set[str] = set()
         self.uncompiled: set[str] = set()
@@ -250,6 +252,8 @@ class Capture:
                 self.uncompiled.add(path)
             case ["drew"]:
                 self.drew = True
+            case ["traced"]:
+                self.is_traced_enough = True
             case ["gpu"]:
                 self.used_gpu = True
 

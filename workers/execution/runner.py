@@ -21,8 +21,9 @@ from bisector.repro.files import merged
 from bisector.repro.habits import Habits
 from bisector.settings import SandboxLevel, Settings
 from bisector.spec import Spec
+from bisector.traces.records import Traces
 from bisector.trial import Behaviour, Failure, Observation, Trial
-from workers.execution import disk, sandbox, steps
+from workers.execution import disk, sandbox, steps, traces
 from workers.execution.capture import Capture
 from workers.execution.devices import Card, with_cards
 from workers.execution.layout import Layouts, write_files
@@ -89,6 +90,8 @@ def run_trial(
         repro = replace(repro, files=merged(generated, repro.files))
     with scratch(settings) as folder, layouts.laid_out(key, repro.files, folder / "work"):
         _add_resources(folder / "work", resources)
+        if trial.tracing:
+            (folder / traces.FOLDER).mkdir()
         written = moved_seeds(repro, trial.seed)
         write_files(folder / "work", written.files)
         jail = _jail(spec, trial, venv, resources, folder, written.values)
@@ -115,7 +118,7 @@ def run_trial(
             def enough() -> bool:
                 has_followed = bool(followed())
                 del capture.steps.answers[: answers.write(capture.steps.answers)]
-                return has_followed or capture.steps.is_over
+                return has_followed or capture.steps.is_over or (capture.is_traced_enough and trial.tracing is not None)
 
             # Under a prefix the probe may be waiting for an answer.
             wake_fd = events.fileno() if trial.prefix else None
@@ -124,6 +127,7 @@ def run_trial(
         if resources.downloads:
             _keep_downloads(folder / "work", repro, resources.downloads)
         figures = capture.finish()
+        digests, contents = traces.collected(folder) if trial.tracing else (Traces(), {})
         if capture.failure:
             disk.check_failure(folder, capture.failure.message)
 
@@ -133,6 +137,7 @@ def run_trial(
         seconds=round(ended.seconds, 4),
         memory=max(capture.memory, ended.memory),
         sandbox=level,
+        traces=digests,
         reads_the_clock=habits.reads_the_clock,
         lead_seconds=round(capture.lead_seconds, 3),
         took_no_chances=_is_one_thread(ended) and capture.finished and not (capture.drew or habits.takes_chances),
@@ -141,7 +146,7 @@ def run_trial(
         fitting = psutil.virtual_memory().available // (2 * observation.memory or math.inf)
         observation = replace(observation, side_by_side=max(1, min(resources.side_by_side, int(fitting))))
     curves = {name: curve.points() for name, curve in capture.curves.named().items()}
-    return Result(observation, curves, capture.log, figures, sorted(capture.uncompiled))
+    return Result(observation, curves, capture.log, figures, sorted(capture.uncompiled), contents)
 
 
 @contextlib.contextmanager
@@ -201,6 +206,7 @@ def _jail(
         "BISECTOR_MOVED_SEEDS": " ".join(map(str, sorted(moved))),
         "BISECTOR_PROBE": str(folder),
         "BISECTOR_PROBE_TRACE": "1" if trial.trace else "",
+        "BISECTOR_PROBE_TRACING": codec.encode(trial.tracing) if trial.tracing else "",
     }
     if resources.downloads:
         variables |= sandbox.network_variables()
@@ -217,7 +223,7 @@ def _jail(
 def _outcome(
     trial: Trial, ended: Exit, capture: Capture, limits: Limits, side: Behaviour | None, gpu: bool
 ) -> Observation:
-    if ended.ended_by == "request" and side and not capture.steps.is_over:
+    if ended.ended_by == "request" and (side or trial.tracing) and not capture.steps.is_over:
         return Observation(trial, "short", followed=side)
     if ended.ended_by == "request":
         # It was ended at the end of its prefix, so its exit status says nothing.

@@ -100,6 +100,8 @@ def _on_torch(torch: "Any") -> None:
         # Registered after torch's own handlers, so that it runs while the card can still be read.
         atexit.register(_quietly, _metrics.flush)
         torch.cuda._lazy_call(lambda: _send("gpu"))
+    if os.environ.get("BISECTOR_PROBE_TRACING"):
+        __import__("bisector_tracing").start(torch, _FOLDER, _send, _own_path, _is_first_rank)
 
 
 def _on_pyplot(pyplot: "Any") -> None:

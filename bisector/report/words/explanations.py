@@ -7,11 +7,13 @@ from bisector.commits import short
 from bisector.context import Context
 from bisector.explain.asking import Partial
 from bisector.explain.cause import Cause, PackageNote, Suspect, version_of
+from bisector.explain.diagnosis import Diagnosed
 from bisector.explain.packages import NothingToExplain
 from bisector.explain.safe_lock import LockResult
 from bisector.explain.since import Recheck
 from bisector.report.words import commit_notes
-from bisector.report.words.since import since
+from bisector.report.words.diagnosis import diagnosis
+from bisector.report.words.since import by_the_script, since
 from bisector.report.words.text import listed, say, sentences
 from bisector.search.conclusion import Conclusion
 from bisector.verdict import Culprit, Explanation, Text
@@ -47,8 +49,13 @@ def explanation(context: Context) -> Explanation | None:
         message = sentences(message, budget)
     # With no commit that was run, what is said of commits is a note beside the message.
     written = _written(cause.named, message, [] if cause.commits.oracle else [commit_notes.words(cause)])
+    diagnosed = context.find(Diagnosed)
+    written = replace(written, diagnosis=diagnosis(context.spec, diagnosed) if diagnosed else None)
     if recheck := context.find(Recheck):
         found, text = since(recheck, cause.oracle.judge)
+        later = diagnosed and diagnosed.later_releases and diagnosed.later_releases.later_releases
+        if diagnosed and later and recheck.package == "torch":
+            found, text = by_the_script((found, text), later, version_of(diagnosed.bad, "torch"))
         return replace(written, since=found, texts=(*written.texts, text))
     return written
 

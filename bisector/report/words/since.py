@@ -1,5 +1,7 @@
 """What has become of a regression in the latest release and on the main branch."""
 
+from packaging.version import Version
+
 from bisector.commits import GIT, short
 from bisector.explain.since import LaterCode, Recheck
 from bisector.judges.judge import Judge
@@ -8,6 +10,7 @@ from bisector.report.words.findings import untestable_because
 from bisector.report.words.symptoms import describe
 from bisector.report.words.text import say, sentences
 from bisector.runs.exact import Runs
+from bisector.traces.records import LaterReleases
 from bisector.verdict import Since, Text
 
 
@@ -51,3 +54,23 @@ def _on_main(main: LaterCode, package: str, latest: str, release: str, judge: Ju
         return Since("still_there", str(text), latest), text
     text = sentences(f"It is still there on {place}, and in {release}.")
     return Since("still_there", str(text), commit), text
+
+
+def by_the_script(known: tuple[Since, Text], later: LaterReleases, bad: str) -> tuple[Since, Text]:
+    """What the operation's script did on later releases of torch. Where the repro itself has told, that stands."""
+    results = [(version, passes) for version, passes in later.passes if passes is not None]
+    if known[0].status != "unknown" or not results:
+        return known
+    last_bad = next((version for version, passes in reversed(results) if not passes), bad)
+    newest, is_fixed = results[-1]
+    if is_fixed:
+        fixed = next(version for version, _ in results if Version(version) > Version(last_bad))
+        text = sentences(
+            f"The operation's script passes on torch {fixed}, so the fix came after {last_bad} and by then."
+        )
+        return Since("fixed", str(text), fixed, last_bad), text
+    if newest == later.latest:
+        text = sentences(f"The operation's script still fails on torch {newest}, the latest release.")
+        return Since("still_there", str(text), newest), text
+    text = sentences(f"The operation's script still fails on torch {newest}.", known[1])
+    return Since("unknown", str(text)), text
