@@ -40,10 +40,12 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other options are passed to `bisector run`.")
     parser.add_argument("--only", nargs="+", default=[""], help="parts of the names of cases to run")
     parser.add_argument(
-        "--explain", action="store_true", help="also look for the culprit, and check its package and commit"
+        "--explain", action="store_true", help="also look for the culprit, and check its package, commit and operation"
     )
     chosen, extra = parser.parse_known_args()
-    print("| case | expected | answer | runs | environments | seconds | culprit |\n" + "|---" * 7 + "|")
+    print(
+        "| case | expected | answer | runs | environments | seconds | culprit | first difference |\n" + "|---" * 8 + "|"
+    )
     wrong = 0
     for folder in dict.fromkeys(
         path for part in chosen.only for path in sorted(CASES.glob(f"*{part}*".replace("**", "*")))
@@ -55,13 +57,18 @@ def main() -> int:
         commit = culprit.get("commit") or {}
         if commit and "commit" in case:
             right = right and case["commit"] in (*commit["suspects"], commit["picked_from"])
+        operation, step = ((result.get("diagnosis") or {}).get(key) or {} for key in ("operation", "first_step"))
+        # As with the culprit, no name is not a wrong one.
+        right = right and operation.get("name") in (None, case.get("operation"))
         if not right:
             wrong += 1
         answer = ", ".join(result["suspects"]) + ("" if right else f" WRONG: {result['message']}")
         where = culprit.get("package", ""), culprit.get("first", ""), commit.get("sha", "")[:10]
-        blamed = " ".join(filter(None, [*where, *culprit.get("files", [])]))
+        blamed = " ".join(filter(None, [*where, *culprit.get("files", []), operation.get("name")]))
         cells = [folder.name, ", ".join(expected), answer, result["runs"] + result["reused"], result["environments"]]
-        print("|", " | ".join(map(str, [*cells, round(seconds), blamed.strip()])), "|", flush=True)
+        print(
+            "|", " | ".join(map(str, [*cells, round(seconds), blamed.strip(), step.get("what", "")])), "|", flush=True
+        )
     return int(bool(wrong))
 
 

@@ -20,7 +20,7 @@ class SeriesDifference:
 
 @dataclass(frozen=True)
 class FirstStep:
-    """Steps are counted from 0. `steps` is how many the good side takes in all."""
+    """Steps are counted from 0. `steps` is how many the longer of the two trainings takes."""
 
     step: int
     what: Part
@@ -30,7 +30,7 @@ class FirstStep:
 
     @property
     def share(self) -> float:
-        """How far along the good side's curves it lies."""
+        """How far along the curves it lies."""
         return min(1.0, self.step / max(1, self.steps - 1))
 
 

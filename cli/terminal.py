@@ -77,8 +77,8 @@ def _print_curves(report: Report) -> None:
             (name, sparkline(v, min(finite), max(finite)), f"{v[0]:.4g} → {v[-1]:.4g}") for name, v in curves.items()
         ]
         if step := report.bisection.diagnosis and report.bisection.diagnosis.first_step:
-            good = next((v for name, v in curves.items() if name.endswith("(good)")), [0.0])
-            rows.append(("first difference", " " * round(step.share * (len(good) - 1)) + "^", f"step {step.step}"))
+            width = max(map(len, curves.values()))
+            rows.append(("first difference", " " * round(step.share * (width - 1)) + "^", f"step {step.step}"))
         print()
         print_table([clean(report.curve_metric or ""), "", ""], rows)
 

@@ -8,6 +8,7 @@ from sqlmodel import Session
 
 from api.pages.excerpts import excerpt
 from api.pages.plots import Plot, plot
+from bisector.diagnosis import FirstStep
 from bisector.report import assemble, formatting, safe_lock_words
 from bisector.report.commit_table import commit_table
 from bisector.report.comparable import normaliser_of
@@ -32,6 +33,10 @@ class ShownFinding:
     plot: Plot | None = None
 
 
+def _first_step(head: Bisection) -> FirstStep | None:
+    return head.diagnosis.first_step if head.diagnosis else None
+
+
 def _findings(head: Bisection, runs: Sequence[Observation]) -> list[ShownFinding]:
     by_release = runs_by_candidate(runs)
     normaliser, shown = normaliser_of(head, by_release), []
@@ -42,13 +47,15 @@ def _findings(head: Bisection, runs: Sequence[Observation]) -> list[ShownFinding
             continue
         sides = (GOOD_LOCK, BAD_LOCK) if head.is_between_locks else (finding.before, finding.first)
         found = evidence(finding, sides, [[*map(normaliser.normalised, by_release[side].exact)] for side in sides])
-        shown.append(ShownFinding(number, finding, found, plot(found)))
+        shown.append(ShownFinding(number, finding, found, plot(found, _first_step(head) if number == 1 else None)))
     return shown
 
 
 def chart_data(report: Report) -> dict[str, Any]:
     fields: Any = {"curve_metric": True, "curves": True, "releases": {"__all__": {"version", "status", "values"}}}
-    return report.model_dump(mode="json", include=fields)
+    step = _first_step(report.bisection)
+    mark = {"step": step.step, "share": step.share} if step else None
+    return report.model_dump(mode="json", include=fields) | {"first_step": mark}
 
 
 def page_values(session: Session, row: BisectionRow, metric: str | None) -> dict[str, Any]:

@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from bisector.diagnosis import FirstStep
 from bisector.judges.measures import Area, Excursion, FinalLevel, LastStep, Roughness, StepsToLevel
 from bisector.metrics.names import Better, better_by_name
 from bisector.report.evidence import Evidence
@@ -43,7 +44,7 @@ class Plot:
     caption: str
 
 
-def plot(evidence: Evidence) -> Plot | None:
+def plot(evidence: Evidence, first_step: FirstStep | None = None) -> Plot | None:
     whole = [
         [s for run in runs if (s := run.series.get(evidence.metric or "")) and s.shape and len(s.shape.steps) > 1]
         for runs in evidence.runs
@@ -82,6 +83,9 @@ def plot(evidence: Evidence) -> Plot | None:
         caption = f"The dotted line is at {level:g}; the measure is the steps that a curve takes to reach it."
     breaks = sorted({(x(step), side) for side, shape in drawn for step in _breaks(shape)[:1]})
     remarks = [caption, "A cross marks where a curve is first NaN or infinite." if breaks else ""]
+    if first_step:
+        lines.append(Line(f"M{100 * first_step.share:.1f} 0V100", None, "first-step"))
+        remarks.append(f"The upright line marks the first difference, in step {first_step.step} of the training.")
     if any(len(its) > _MOST_RUNS for its in whole):
         remarks.append(f"At most {_MOST_RUNS} runs of a side are drawn, the extremes among them.")
     middle = math.exp((low + high) / 2) if is_log else (low + high) / 2

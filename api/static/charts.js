@@ -34,6 +34,7 @@
     return [
       hasCurves && "Where the repro gives no steps, its values are counted from 0.",
       hasCurves && broken.length && `A cross at the top marks a value that is not finite: ${broken.slice(0, MOST_LISTED).join("; ")}${more}.`,
+      hasCurves && chart.first_step && `The upright line marks the first difference, in step ${chart.first_step.step} of the training.`,
       byId("log").disabled && "There is no log scale, since that needs positive values.",
       log && all.includes(0) && "A log scale has no place for the values that are 0, so they are gaps.",
     ];
@@ -70,7 +71,17 @@
       }
       ctx.restore();
     };
-    const options = { series, bands, hooks: { draw: [drawBreaks] } };
+    // A curve may count epochs, so the step is placed by its share of the training.
+    const drawFirstStep = ({ ctx, bbox, valToPos }) => {
+      if (!chart.first_step) return;
+      const x = valToPos(steps[0] + chart.first_step.share * (steps.at(-1) - steps[0]), "x", true);
+      ctx.save();
+      Object.assign(ctx, { strokeStyle: colour("text"), lineWidth: devicePixelRatio });
+      ctx.setLineDash([2 * devicePixelRatio, 3 * devicePixelRatio]);
+      ctx.stroke(new Path2D(`M${x} ${bbox.top}v${bbox.height}`));
+      ctx.restore();
+    };
+    const options = { series, bands, hooks: { draw: [drawBreaks, drawFirstStep] } };
     plot(byId("curves"), log, options, data, { incrs, label: "step", labelSize: 16, labelFont: "12px sans-serif" });
   }
 

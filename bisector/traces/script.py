@@ -1,5 +1,6 @@
 """The script to file: a call that differs, shrunk, with a check that passes on the good side and fails on the bad."""
 
+import difflib
 import math
 from dataclasses import replace
 
@@ -16,6 +17,7 @@ from bisector.traces.source import Variation, literal, program_of
 MOST_LINES = 25
 _MOST_NUMBERS = 1000
 _MOST_SHOWN = 6
+_SAME_ERROR = 0.85
 
 
 def _listed(values: Values, digits: int) -> list[float]:
@@ -74,8 +76,11 @@ def _text(call: Call, check: list[str]) -> str:
 
 def failed_alike(script: Script, traceback: str) -> bool:
     """Whether a run of it failed on its check or, if it has none, with the error that it was written for."""
-    wanted = "AssertionError" if script.expected else error_signature(script.got)
-    return any(error_signature(line).startswith(wanted) for line in traceback.splitlines())
+    if script.expected:
+        return any(line.startswith("AssertionError") for line in traceback.splitlines())
+    # A later release may have renamed a kernel that the message names.
+    lines = map(error_signature, traceback.splitlines())
+    return bool(difflib.get_close_matches(error_signature(script.got), list(lines), cutoff=_SAME_ERROR))
 
 
 def write_script(replay: Replay, call: Call) -> Script | None:

@@ -49,12 +49,12 @@ def _if_affordable(bench: Bench, release: Release, good: Recipe, bad: Recipe) ->
     return None
 
 
-def _worth_fetching(later: Sequence[Release], checked: Version) -> list[Release]:
-    """The latest release, or else the last patch of the next series."""
-    newer = [release for release in later if Version(release.version) > checked]
-    series = [Version(release.version).release[:2] for release in newer]
-    following = next((one for one in series if one != checked.release[:2]), None)
-    return [*newer[-1:], *[release for release, own in zip(newer, series, strict=True) if own == following][-1:]]
+def _worth_fetching(offered: Sequence[Release], bad: Version, checked: Version) -> list[Release]:
+    """The latest release, or else the last patch of the series after the bad one, where most fixes come."""
+    newer = [release for release in offered if Version(release.version) > checked]
+    series = {release.version: Version(release.version).release[:2] for release in offered}
+    following = next((one for one in series.values() if one > bad.release[:2]), None)
+    return [*newer[-1:], *[release for release in newer if series[release.version] == following][-1:]]
 
 
 def _passes(bench: Bench, script: Script, recipe: Recipe) -> bool | None:
@@ -71,7 +71,7 @@ def answer(bench: Bench, lookup: Lookup, inquiry: Inquiry, good: Recipe, bad: Re
     offered = [release for release in every if not release.yanked and not Version(release.version).is_prerelease]
     passes = {version: _passes(bench, inquiry.script, recipe) for version, recipe in _cached(bench, bad).items()}
     newest = max((version for version, result in passes.items() if result is not None), default=_version(bad))
-    for release in () if passes.get(newest) else _worth_fetching(offered, newest):
+    for release in () if passes.get(newest) else _worth_fetching(offered, _version(bad), newest):
         if recipe := _if_affordable(bench, release, good, bad):
             passes[Version(release.version)] = _passes(bench, inquiry.script, recipe)
             eviction.prune(bench.tools.settings, bench.task)

@@ -109,7 +109,7 @@ def _first_step(parting: Parting, comparison: StepComparison) -> FirstStep:
     if parting.other_draws and parting.how != "raises":
         clauses.append("the two have drawn other random numbers by then, which may be all that this shows")
     part = _PARTS.get(parting.what, "forward")
-    return FirstStep(parting.step, part, parting.where, "; ".join(clauses) + ".", comparison.steps[0])
+    return FirstStep(parting.step, part, parting.where, "; ".join(clauses) + ".", max(comparison.steps))
 
 
 def torch_of(recipe: Recipe) -> str:
