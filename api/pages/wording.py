@@ -31,7 +31,7 @@ LABELS = {
     "min_effect": "Least shift that counts",
     "confidence": "Confidence",
     "max_runs": "Most runs",
-    "explain_runs": "Most runs for the lines",
+    "explain_runs": "Most runs for the cause",
     "commit_runs": "Most runs for the commit",
     "audit": "Seconds for earlier releases",
     "timeout": "Time-out of a run",

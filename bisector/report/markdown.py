@@ -20,6 +20,12 @@ def escaped(text: str) -> str:
     return re.sub(r"(@|#(?=\d)|:(?=//)|(?<=www)\.)", "\\1\u2060", plain)
 
 
+def _with_code(text: str) -> str:
+    """A name between backticks stays code."""
+    parts = re.split(r"(`[\w.()\[\], ]+`)", text)
+    return "".join(part if number % 2 else escaped(part) for number, part in enumerate(parts))
+
+
 def fenced(text: str, language: str = "") -> str:
     text = clean(text)
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall(r"`+", text))])
@@ -71,9 +77,9 @@ def _bug_report(operation: Operation) -> list[str]:
 
 
 def _diagnosis(diagnosis: Diagnosis) -> list[str]:
-    lines = [diagnosis.first_step.message] if diagnosis.first_step else []
-    lines += [*(one.message for one in diagnosis.differences), *(f"New: {one}" for one in diagnosis.new_warnings)]
-    listed = "\n".join(f"- {escaped(line)}" for line in (*lines, *diagnosis.notes))
+    lines = [*(one.message for one in diagnosis.differences), *(f"New: {one}" for one in diagnosis.new_warnings)]
+    first = [_with_code(diagnosis.first_step.message)] if diagnosis.first_step else []
+    listed = "\n".join(f"- {line}" for line in (*first, *map(escaped, (*lines, *diagnosis.notes))))
     parts = _bug_report(diagnosis.operation) if diagnosis.operation else []
     return [*parts, "### What differs", listed] if listed else parts
 

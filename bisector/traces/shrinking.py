@@ -138,7 +138,8 @@ def crop_equal_axes(call: Call) -> Iterator[Call]:
     every = sorted({size for tensor in tensors for size in tensor.layout.shape}, reverse=True)
     has_data, numbers = not all(one.formula for one in tensors), [one for one in parts(call) if type(one) is int]
     for size in every:
-        for new in _smaller(size):
+        # Axes that have become alike could no longer be cropped apart.
+        for new in (new for new in _smaller(size) if new == 2 or new not in every):
             multiples = {other: other // size * new for other in every if other and other % size == 0}
             for sizes in [{size: new}, multiples] if len(multiples) > 1 else [multiples]:
                 for from_the_end in (False, True) if has_data else (False,):

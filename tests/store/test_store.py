@@ -121,6 +121,23 @@ def test_logs_expire_and_removal_leaves_nothing(db):
         assert not session.exec(select(ObservationRow)).all() and not session.exec(select(TrialRow)).all()
 
 
+@pytest.mark.parametrize("ends_by", ["retention", "removal"])
+def test_traces_are_kept_beside_a_run_and_go_with_its_log(db, ends_by):
+    bisection = start(db)
+    leases.record(db, leases.claim(db, NODE).lease, SETUP, NODE)
+    job = leases.claim(db, NODE)
+    leases.record(db, job.lease, Result(Observation(job.request, "passed"), traces={"ab": b"\x00steps"}), NODE)
+    with db.transaction() as session:
+        results.expire_logs(session, days=1)
+        assert results.traces(session, ["ab", "cd"]) == {"ab": b"\x00steps"}
+        if ends_by == "removal":
+            bisections.remove(session, bisection)
+        else:
+            results.expire_logs(session, days=-1)
+        assert results.traces(session, ["ab"]) == {}
+        assert not any(row.reuse_key for row in session.exec(select(ObservationRow)) if "passed" in row.summary)
+
+
 def test_a_failure_of_the_planner_keeps_the_trial(db, monkeypatch):
     bisection = start(db)
     leases.record(db, leases.claim(db, NODE).lease, SETUP, NODE)

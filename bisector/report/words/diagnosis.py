@@ -16,6 +16,7 @@ from bisector.trial import Recipe
 
 _MOST_LISTED = 5
 _MOST_CALLS_IN_ORDER = 12
+_SAME_NORM = 1e-3
 _PARTS: dict[EventKind, Part] = {
     "batch": "data",
     "input": "data",
@@ -58,7 +59,8 @@ def _series(found: PartingSeries) -> SeriesDifference:
     if max(good.count, bad.count) > 1:
         ends = _numbers(good.tail, bad.tail)
         message += f", at its step {found.step}"
-        message += "" if found.is_not_finite or ends[0] == ends[1] else f"; it ends near {ends[1]}, not {ends[0]}"
+        if not found.is_not_finite and ends[0] != ends[1] and ends != (expected, got):
+            message += f"; it ends near {ends[1]}, not {ends[0]}"
     return SeriesDifference(found.name, found.step, f"{message}.")
 
 
@@ -90,8 +92,8 @@ def _what_differs(parting: Parting, steps: tuple[int, int]) -> str:
     expected, got = _numbers(*parting.values)
     if not math.isfinite(parting.values[1]):
         return f"{subject} {'is' if parting.is_number else 'holds'} {got}"
-    if math.isclose(*parting.values, rel_tol=1e-6):
-        return f"{subject} has other values of the same norm"
+    if not parting.is_number and math.isclose(*parting.values, rel_tol=_SAME_NORM):
+        return f"{subject} has other values, of about the same norm"
     return f"{subject} {'is' if parting.is_number else 'has norm'} {got}, not {expected}"
 
 
@@ -126,7 +128,7 @@ def _fault(call: DifferingCall, script: Script) -> str:
     result = "a gradient" if call.pass_ == "backward" else "a result"
     return {
         "not_finite": f"gives {result} that is not finite",
-        "values": f"gives {result} with other values",
+        "values": "gives another gradient" if call.pass_ == "backward" else "gives another result",
         "shape": f"gives {result} of another shape",
         "dtype": f"gives {result} of another dtype",
     }[call.mismatch]
@@ -136,7 +138,7 @@ def _operation(spec: Spec, found: Diagnosed, call: DifferingCall, script: Script
     good, bad = torch_of(found.good), torch_of(found.bad)
     part = "second derivative" if call.twice else f"{call.pass_} pass"
     at = f" (called at {call.called_at})" if call.called_at else ""
-    message = f"The {part} of {call.name}{at} {_fault(call, script).rstrip('.')} on {bad}."
+    message = f"On {bad}, the {part} of {call.name}{at} {_fault(call, script).rstrip('.')}."
     message += f" A script of {len(script.text.splitlines())} lines shows it, and passes on {good}."
     if script.right:
         message += f" By {script.told_by}, {good if script.right == 'good' else bad} is right."
