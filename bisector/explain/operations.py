@@ -45,6 +45,20 @@ def _before(parting: Parting, calls: Sequence[DifferingCall], in_python: bool) -
     return _in_order_of_effect(tied) or ([] if in_python else _if_of_one_operation(earlier))
 
 
+def _possible_by_the_steps(
+    calls: Sequence[DifferingCall], comparison: StepComparison | None
+) -> Sequence[DifferingCall]:
+    """Where no parting is trusted."""
+    if not comparison or not comparison.compared:
+        return calls
+    inside = [call for call in calls if call.reaches_a_loss or call.mismatch == "not_finite"]
+    outside = [call for call in calls if not call.reaches_a_loss]
+    if comparison.parting:
+        return inside
+    # Where the trainings agree, what went into a loss did no harm. A drift hides whether it did.
+    return outside if comparison.drifts_from is None else inside or outside
+
+
 def suspects(
     calls: Sequence[DifferingCall],
     bad: Observation,
@@ -63,9 +77,7 @@ def suspects(
         return _before(parting, lost, in_python) or _before(parting, calls, in_python)
     if in_python:
         return []
-    if comparison and comparison.compared and not comparison.parting and comparison.drifts_from is None:
-        # The trainings agree, so what went into a loss did no harm.
-        return _if_of_one_operation([call for call in calls if not call.reaches_a_loss])
-    if comparison and comparison.compared:
-        calls = [call for call in calls if call.reaches_a_loss or call.mismatch == "not_finite"]
-    return _if_of_one_operation(calls)
+    if bad.failure and bad.failure.kind != "AssertionError":
+        # Nothing shows that another value led to such a crash.
+        calls = [call for call in calls if call.mismatch != "values"]
+    return _if_of_one_operation(_possible_by_the_steps(calls, comparison))

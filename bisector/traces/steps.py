@@ -3,6 +3,9 @@
 The gap between two events is the distance of their sketches, as a share of their size. Two builds of torch round
 differently, and a training makes that grow. So a gap counts only if it is large for its precision, and also far above
 every gap before it.
+
+A parameter without effect, such as a bias before a normalisation, gets a gradient that is only rounding, and Adam turns
+that into a whole update. The outputs that carry it then differ too, while the loss and the gradients still agree.
 """
 
 import math
@@ -29,6 +32,10 @@ _JUMP = 30
 # A gradient is measured against this share of all of its step's, and a value against this share of its own largest.
 _SHARE_OF_THE_REST = 1e-2
 _NEARLY_ZERO = 1e-5
+# A gradient is only rounding if it is this small beside the rest, and the two runs do not agree on its first digit.
+_ROUNDING_SHARE, _FIRST_DIGIT = 1e-4, 0.1
+# Once there is such a one, an output differs if its gap is this large, and so many times its own earlier gaps.
+_LOOSE_GAP, _LOOSE_JUMP = 0.2, 3
 # What the probe keeps free in a trace for the steps that are asked for.
 _BYTES_FOR_FURTHER_STEPS = 2 * 10**6
 _PER_PARAMETER = ("gradients", "update")
@@ -62,6 +69,10 @@ class _Event(BaseModel):
         return self.sketch[0] if self.sketch else abs(self.shown)
 
 
+# (good, bad)
+_Pair = tuple[_Event, _Event]
+
+
 @dataclass(frozen=True)
 class _Trace:
     head: _Head
@@ -93,13 +104,13 @@ def _gap(good: _Event, bad: _Event, floor: float = 0.0) -> float:
     return 0.0 if math.isnan(gap) else gap
 
 
-def _paired(good: Sequence[_Event], bad: Sequence[_Event]) -> Iterator[tuple[_Event, _Event]]:
+def _paired(good: Sequence[_Event], bad: Sequence[_Event]) -> Iterator[_Pair]:
     """In the bad run's order. Where one run made a call more often, each of the other's is paired with the nearest."""
     by_key: tuple[defaultdict[object, list[_Event]], ...] = defaultdict(list), defaultdict(list)
     for side, events in zip(by_key, (good, bad), strict=True):
         for event in events:
             side[event.key].append(event)
-    pairs: list[tuple[_Event, _Event]] = []
+    pairs: list[_Pair] = []
     for key, own in by_key[1].items():
         others = by_key[0][key]
         if len(own) == len(others):
@@ -116,6 +127,8 @@ class _Comparer:
         self._same_build = same_build
         self._worst = self._by_precision = 0.0
         self._largest: defaultdict[object, float] = defaultdict(float)
+        self._without_effect: set[str] = set()
+        self._worst_of_module: defaultdict[str, float] = defaultdict(float)
         self.drifts_from: int | None = None
         self.other_draws = False
 
@@ -127,7 +140,7 @@ class _Comparer:
             return _SAME_BUILD_GAP if self._same_build else max(_ROUNDING_GAP, self._by_precision)
         return max(_FLIPPED_GRADIENT_GAP if what in _PER_PARAMETER else _ROUNDING_GAP, self._by_precision)
 
-    def differing(self, pairs: Sequence[tuple[_Event, _Event]]) -> list[tuple[_Event, _Event]]:
+    def differing(self, pairs: Sequence[_Pair]) -> list[_Pair]:
         """Of neighbouring events of one kind."""
         what, step = pairs[0][1].what, pairs[0][1].step
         if what in ("call", "draws"):
@@ -139,9 +152,16 @@ class _Comparer:
         for good, bad in pairs:
             self._largest[good.key] = max(self._largest[good.key], good.norm)
             rest = together if what in _PER_PARAMETER else max(self._largest[good.key], _NEARLY_ZERO)
-            gaps.append(_gap(good, bad, 0 if what == "learning_rate" else _SHARE_OF_THE_REST * rest))
+            is_ignored = what == "update" and bad.where in self._without_effect
+            floor = 0 if what == "learning_rate" else _SHARE_OF_THE_REST * rest
+            gaps.append(0.0 if is_ignored else _gap(good, bad, floor))
         tolerance = self._tolerance(what)
         limit = tolerance if what == "learning_rate" else max(tolerance, _JUMP * self._worst)
+        if self._without_effect and what in ("forward", "computed input"):
+            return self._loosely_differing(pairs, gaps, limit)
+        if what == "gradients":
+            small = (pair for pair in pairs if max(one.norm for one in pair) < _ROUNDING_SHARE * together)
+            self._without_effect |= {bad.where for good, bad in small if _gap(good, bad) > _FIRST_DIGIT}
         found = [pair for pair, gap in zip(pairs, gaps, strict=True) if gap > limit]
         if not found and what != "learning_rate":
             self._worst = max(self._worst, *gaps)
@@ -149,8 +169,18 @@ class _Comparer:
                 self.drifts_from = step
         return found
 
+    def _loosely_differing(self, pairs: Sequence[_Pair], gaps: Sequence[float], limit: float) -> list[_Pair]:
+        found = []
+        for pair, gap in zip(pairs, gaps, strict=True):
+            earlier = self._worst_of_module[pair[1].where]
+            if gap > max(limit, _LOOSE_GAP, _LOOSE_JUMP * earlier):
+                found.append(pair)
+            else:
+                self._worst_of_module[pair[1].where] = max(earlier, gap)
+        return found
 
-def _parting(found: Sequence[tuple[_Event, _Event]], among: Sequence[tuple[_Event, _Event]], agreed_at: int) -> Parting:
+
+def _parting(found: Sequence[_Pair], among: Sequence[_Pair], agreed_at: int) -> Parting:
     good, bad = found[0]
     assert bad.what not in ("call", "draws")
     where, values, is_number = bad.where, (good.shown, bad.shown), bad.size == 1

@@ -42,6 +42,7 @@ class Torch:
 
     bad: str = "2.0"
     parts_at: int | None = 0
+    drifts_from: int | None = None
     differing: tuple = (CALL,)
     failure: Failure | None = None
     repeats: bool = True
@@ -77,7 +78,7 @@ class Torch:
 
     def _comparison(self, one, other):
         if self.parts_at is None or (one.recipe == other.recipe and self.repeats):
-            return StepComparison(None, (STEPS, STEPS), 20)
+            return StepComparison(None, (STEPS, STEPS), 20, self.drifts_from)
         steps = [step for step in range(STEPS) if is_in_the_sample(step) or step in one.tracing.steps]
         step = next(step for step in steps if step >= self.parts_at)
         agreed_at = max((earlier for earlier in steps if earlier < step), default=-1)
@@ -177,6 +178,18 @@ def test_with_no_difference_it_says_how_many_calls_agree():
 def test_where_the_trainings_agree_a_call_inside_them_is_not_blamed():
     assert Torch(parts_at=None).diagnose().operation is None
     assert Torch(parts_at=None, differing=(replace(CALL, reaches_a_loss=False),)).diagnose().operation
+
+
+def test_where_the_trainings_drift_the_only_call_that_differs_is_blamed():
+    scoring = replace(CALL, pass_="forward", mismatch="values", reaches_a_loss=False)
+    assert Torch(parts_at=None, drifts_from=9, differing=(scoring,)).diagnose().operation.name == "torch.cdist"
+
+
+@pytest.mark.parametrize(("kind", "is_blamed"), [("AssertionError", True), ("AttributeError", False)])
+def test_another_value_is_not_blamed_for_any_crash(kind, is_blamed):
+    logged = replace(CALL, pass_="forward", mismatch="values", reaches_a_loss=False)
+    torch = Torch(parts_at=None, differing=(logged,), failure=Failure(kind, "no", "repro.py:3"))
+    assert bool(torch.diagnose().operation) == is_blamed
 
 
 def test_with_other_random_numbers_two_suspects_name_none():

@@ -69,6 +69,23 @@ def test_a_jump_counts_beside_rounding():
     assert (found.parting.step, found.parting.what) == (4, "gradients")
 
 
+@pytest.mark.parametrize("fault", [None, "forward", "gradients"])
+def test_a_bias_that_only_rounding_moves_is_no_difference_and_hides_none(fault):
+    """As one before a normalisation, under Adam."""
+
+    def side(sign):
+        def factor(step, what, where):
+            if where == "net.0.bias":
+                return sign * (1e-8 if what == "gradients" else 0.1)
+            is_faulty = sign < 0 and step == 5 and what == fault
+            return 1 + is_faulty + (sign * 0.01 * step if what == "forward" else 0)
+
+        return trace(factor, events=lambda step: [*STEP, ("update", "net.0.bias")])
+
+    parting = compared(side(-1), side(1)).parting
+    assert (parting and (parting.step, parting.what)) == (fault and (5, fault))
+
+
 def test_what_is_rounding_depends_on_the_build_and_the_precision():
     slightly = changed_from(2, "forward", 1.0005)
     assert compared(trace(slightly), same_build=True).parting.what == "forward"

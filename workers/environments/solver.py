@@ -37,6 +37,13 @@ def _lacking_wheels(problem: str) -> list[str]:
     return list(dict.fromkeys(canonicalize_name(a or b) for a, b in _NEEDS_WHEEL.findall(problem)[::-1]))
 
 
+def _pinned_and_missing(terms: "Terms", problem: str) -> set[str]:
+    """What the release itself pins exactly, and had no file by its day: triton's wheels for torch 2.0.0 were replaced."""
+    release = rf"{re.escape(terms.package)}[=<>]\S+"
+    found = re.findall(rf"no version of (([\w.-]+)(?:\{{.*?\}})?==\S+) and {release} depends on \1", problem)
+    return {canonicalize_name(name) for _, name in found if terms.cutoff and terms.days.get(name, terms.cutoff)}
+
+
 def as_pins(versions: Mapping[str, str]) -> tuple[str, ...]:
     return tuple(sorted(f"{name}=={version}" for name, version in versions.items()))
 
@@ -103,6 +110,8 @@ class Solver:
                 lenient, lines = True, [*self._declared(terms), *terms.requirements]
             elif names := [name for name in self._without_dates(terms, problem) if name not in undated]:
                 undated += names
+            elif late := _pinned_and_missing(terms, problem):
+                terms = replace(terms, days={**terms.days, **dict.fromkeys(late)})
             elif wheel := self._build_missing(terms, problem, built, task):
                 built[wheel.parent.name] = wheel
             else:

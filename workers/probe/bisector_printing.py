@@ -21,6 +21,12 @@ _PRINTERS = ("absl", "click", "icecream", "loguru", "rich", "termcolor", "tqdm")
 _OWN, _PASSES_ON, _WARNING, _LIBRARY = range(4)
 
 
+def _wraps_the_stream(frame: "FrameType", text: str) -> bool:
+    """Trackers put a `write` of their own before the stream's, to copy the output. It was handed this very text."""
+    code = frame.f_code
+    return "write" in code.co_name and any(frame.f_locals.get(name) is text for name in code.co_varnames[:2])
+
+
 class Printing:
     def __init__(self, send: "Callable[[str], None]", own_path: "Callable[[str], str]", is_root: bool) -> None:
         self._send, self._own_path = send, own_path
@@ -88,7 +94,7 @@ class Printing:
             if self._kinds[filename] == _WARNING:
                 for line in text.splitlines()[:50]:
                     self._send("warning\t" + line)
-            if self._kinds[filename] != _PASSES_ON:
+            if self._kinds[filename] != _PASSES_ON and not _wraps_the_stream(frame, text):
                 return None
             frame = frame.f_back
 

@@ -59,6 +59,11 @@ def test_an_older_pin_that_does_not_import_takes_shared_dependencies_along(machi
     assert report.bisection.first == "2.0" and "shared from 2 to 1" in report.sides[0].notes[0]
 
 
+def test_what_a_release_pins_exactly_may_have_been_uploaded_late(index, resolve):
+    index.publish("toy", "2.0", day=100, requires=["helper==3; sys_platform == 'linux'", "shared"])
+    assert resolve(version="2.0").versions == {"toy": "2.0", "helper": "3", "shared": "2"}
+
+
 def test_a_lock_gives_way_only_where_the_release_demands_it(index, resolve):
     index.publish("helper", "0.5", day=0, yanked=True)
     index.publish("toy", "2.0", day=100, requires=["shared>=2", "numpy", "helper"])

@@ -9,7 +9,7 @@ from workers.execution.venv import PROBE
 from workers.probe.bisector_seeds import moved
 
 
-@pytest.mark.parametrize("path", sorted(PROBE.glob("*.py")), ids=lambda path: path.name)
+@pytest.mark.parametrize("path", sorted(PROBE.rglob("*.py")), ids=lambda path: path.name)
 def test_it_is_valid_on_python_3_6(path):
     assert ast.parse(path.read_text(), feature_version=(3, 6)).body
 
@@ -180,3 +180,18 @@ def test_a_version_of_two_parts_is_no_result(machine, index):
     repro = "from twoparts import __version__ as it\nprint('it is', it)\nprint('twoparts:', it)"
     found = machine.bisect(repro, package="twoparts", good="1.8", bad="1.9").bisection
     assert found.outcome == "no_difference" and "identical at the same seed" in found.message
+
+
+def test_a_line_stays_the_repros_own_when_a_library_copies_the_output(machine, index):
+    copier = """import sys
+original = sys.stdout.write
+def write_and_copy(text):
+    return original(text)
+sys.stdout.write = write_and_copy
+def write_banner():
+    print("the library's")
+"""
+    index.publish("copier", "1.0", copier)
+    report = machine.bisect("import copier\ncopier.write_banner()\nprint('mine')", max_runs=2, requirements=["copier"])
+    output = machine.observations(report)[0].output
+    assert (list(output.own.values()), output.library) == ([("mine",)], ("the library's",))

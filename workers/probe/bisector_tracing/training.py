@@ -251,7 +251,7 @@ class TrainingTracer:
             change = self._summaries.sample(parameter) - earlier
             shown = change.norm().item() * math.sqrt(parameter.numel() / max(1, len(change)))
             if gradient is not None and gradient.sum().item() > 0:
-                change = change * gradient / (gradient + small)
+                change = change * gradient**2 / (gradient**2 + small**2)
             sketch, precision = self._summaries.of_sample(change), self._summaries.precision(parameter)
             details = {"sketch": sketch, "shown": shown, "size": parameter.numel(), "precision": precision}
             self._progress.add_event("update", self._name_of(parameter), **details)
