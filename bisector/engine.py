@@ -41,7 +41,7 @@ def next_step(given: Context) -> Step:
         # Their slots are free now, so the batch may be larger.
         step = next_step(replace(given, pending=_without(given.pending, need.stale)))
         return replace(step, cancelled=[*need.stale, *step.cancelled])
-    explanation = explanations.explanation(context)
+    explanation = explanations.explanation(context, is_under_way=need is not None)
     verdict = None if given.verdict else context.verdict
     if need is None and explanation and context.verdict:
         verdict = _narrowed_to_its_commit(context.spec, context.verdict, explanation)
@@ -66,7 +66,8 @@ def explain_only(context: Context) -> tuple[Explanation, Sequence[Request]]:
     """For the public `explain`, whose caller has the verdict, and so has set up already."""
     all_stages = _stages_of(context.spec)
     need = _call(all_stages[all_stages.index(choose_prefix) :], context)
-    return explanations.explanation(context) or Explanation(None, ""), need.requests if need else ()
+    found = explanations.explanation(context, is_under_way=need is not None)
+    return found or Explanation(None, ""), need.requests if need else ()
 
 
 def _stages_of(spec: Spec) -> Sequence[Stage]:

@@ -208,6 +208,7 @@ class Options(BaseModel):
     )
     all: bool = Field(False, description="Run every release")
     fresh: bool = Field(False, description="Reuse no trial")
+    gate: bool = Field(False, description="Word the result for `bisector check`: the bad lock is only a new one")
 
     @model_validator(mode="after")
     def _fit_together(self) -> "Options":
@@ -257,6 +258,8 @@ class Spec(Options):
     typed_repro: tuple[str, ...] = ()
     # Paths of the project that the repro cannot read, and whether its code names each. They are only for advice.
     left_out: dict[str, bool] = {}
+    # Between two locks: of the repro without its lists of dependencies. It is only for reusing runs.
+    code_digest: str = ""
 
     @property
     def has_unresolved_ends(self) -> bool:

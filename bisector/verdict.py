@@ -118,6 +118,8 @@ class Verdict:
     safe_lock_changes: SafeLockChanges | None = None
     # Set if it rests on runs that were stopped there.
     prefix: Prefix | None = None
+    # What both ends are, if they are alike. With a `prefix`, that is only so far.
+    both_ends: Literal["good", "bad"] | None = None
     # Its message and then its other sentences again, piece by piece. Empty if it was stored as sentences only.
     texts: tuple[Text, ...] = field(default=(), compare=False, repr=False)
 

@@ -10,8 +10,8 @@ from typing import Annotated
 import typer
 
 from bisector.errors import InputError, MachineError
-from cli import admin, run, watching
-from cli.options import AsJson, Server
+from cli import admin, check, run, watching
+from cli.options import AsJson, Server, Verbose
 
 app = typer.Typer(
     help="Find the release of torch, Lightning or any package that broke your training.",
@@ -40,6 +40,7 @@ def _root(
 
 
 app.command("run")(run.run)
+app.command("check")(check.check)
 
 
 @app.command("list")
@@ -62,11 +63,12 @@ def show(
     minimal: Annotated[
         bool, typer.Option("--minimal", help="A short script for the torch operation at fault.")
     ] = False,
+    verbose: Verbose = False,
     as_json: AsJson = False,
     server: Server = None,
 ) -> None:
     """Show a bisection's evidence and verdict."""
-    from cli import backends, terminal
+    from cli import backends, glance, terminal
 
     if markdown + html + safe_lock + minimal + as_json > 1:
         raise InputError("Choose one of --markdown, --html, --safe-lock, --minimal and --json.")
@@ -79,8 +81,10 @@ def show(
         terminal.print_minimal_script(backend.report(bisection_id).bisection)
     elif as_json:
         terminal.print_json(backend.report(bisection_id).bisection)
-    else:
+    elif verbose:
         terminal.print_report(backend.report(bisection_id))
+    else:
+        glance.print_glance(backend.report(bisection_id))
 
 
 @app.command()
@@ -125,6 +129,7 @@ def cancel(bisection_id: Id, server: Server = None) -> None:
     print(f"{bisection_id} is {backends.connect(server).cancel(bisection_id).state}.")
 
 
+app.command("comment")(check.comment)
 app.add_typer(admin.app)
 app.add_typer(watching.app, name="watch")
 

@@ -9,6 +9,9 @@ from typer import Argument, Option
 from bisector import defaults
 
 AsJson = Annotated[bool, Option("--json", help="Print the object that the API returns.")]
+Verbose = Annotated[
+    bool, Option("--verbose", "-v", help="Also the releases, the pins, the whole patch and every note.")
+]
 Server = Annotated[str | None, Option(metavar="URL", help="Use a server; its token comes from BISECTOR_TOKEN.")]
 
 
@@ -80,12 +83,46 @@ def _question(
     """What both a bisection and a watch are asked. Only the signature is used."""
 
 
-def takes_question(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the options of a question besides its own. They arrive in its `**question`."""
-    own = [each for each in inspect.signature(command).parameters.values() if each.kind is not each.VAR_KEYWORD]
-    parameters = [
-        each.replace(kind=each.KEYWORD_ONLY) for each in (*inspect.signature(_question).parameters.values(), *own)
-    ]
-    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    command.__annotations__ = {each.name: each.annotation for each in parameters}
+def _bisection(
+    repository: Annotated[
+        str | None, Option(metavar="OWNER/NAME|URL|PATH", help="The package's repository. Default: from its metadata.")
+    ] = None,
+    build: Annotated[bool, Option("--build", help="Build each commit; compiled packages need it.")] = False,
+    commit_runs: Annotated[int, Option(help="The most runs to spend on commits; 0 is none.")] = defaults.COMMIT_RUNS,
+    confidence: Annotated[float, Option(help="How sure the verdict must be.")] = defaults.CONFIDENCE,
+    explain_runs: Annotated[int, Option(help="The most runs to spend on the explanation.")] = defaults.EXPLAIN_RUNS,
+    no_shortcuts: Annotated[
+        bool, Option("--no-shortcuts", help="Never stop a trial early, borrow a build or skip a repeat.")
+    ] = False,
+    fresh: Annotated[bool, Option("--fresh", help="Reuse no trial of an earlier bisection.")] = False,
+    jobs: Annotated[
+        int | None, Option(min=1, max=64, help="Trials to run at once here. Default: by the idle cores.")
+    ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Show what would be run and fetched, and stop.")] = False,
+    server: Server = None,
+    as_json: AsJson = False,
+    verbose: Verbose = False,
+) -> None:
+    """What `run` and `check` take besides. Only the signature is used."""
+
+
+def _taking(command: Callable[..., None], *shared: Callable[..., None]) -> Callable[..., None]:
+    """The options of `shared` arrive in the command's `**question`, unless it declares one of them itself."""
+    declared = [inspect.signature(each).parameters for each in (_question, command, *shared)]
+    parameters = {
+        name: each.replace(kind=each.KEYWORD_ONLY)
+        for own in declared
+        for name, each in own.items()
+        if each.kind is not each.VAR_KEYWORD
+    }
+    command.__signature__ = inspect.Signature(list(parameters.values()))  # type: ignore[attr-defined]
+    command.__annotations__ = {name: each.annotation for name, each in parameters.items()}
     return command
+
+
+def takes_question(command: Callable[..., None]) -> Callable[..., None]:
+    return _taking(command)
+
+
+def takes_bisection(command: Callable[..., None]) -> Callable[..., None]:
+    return _taking(command, _bisection)

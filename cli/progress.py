@@ -4,6 +4,7 @@ import contextlib
 import logging
 import os
 import signal
+import time
 from collections.abc import Iterator
 
 from rich.console import Group
@@ -13,15 +14,18 @@ from rich.text import Text
 
 from bisector.errors import InputError, MachineError
 from bisector.report.formatting import clean, size
-from bisector.report.schemas import Report
+from bisector.report.grouping import grouped
+from bisector.report.schemas import Activity, Report
 from bisector.report.words.text import duration
 from bisector.spec import BAD_LOCK
-from cli import terminal
+from cli import glance, terminal
 from cli.backends import Backend
 
 _EXIT_CODES = {"found": 0, "range": 0, "no_difference": 1, "inconclusive": 1}
 # As after Ctrl-C: it was stopped, and says nothing about the releases.
 _CANCELLED = 130
+# In a log, so that a long stage does not look like a hang.
+_SECONDS_BETWEEN_WORDS = 60
 
 
 @contextlib.contextmanager
@@ -38,6 +42,7 @@ def follow(backend: Backend, bisection_id: str) -> Report:
     console = terminal.console(stderr=True)
     said: set[str] = set()
     offers: set[tuple[object, ...]] = set()
+    next_word = time.monotonic() + _SECONDS_BETWEEN_WORDS
     with Live(console=console, transient=True, auto_refresh=console.is_terminal, redirect_stdout=False) as live:
         while not (report := backend.report(bisection_id, with_curves=False)).bisection.is_over:
             for line in _lines(report, plain=not console.is_terminal):
@@ -50,6 +55,9 @@ def follow(backend: Backend, bisection_id: str) -> Report:
                 console.print(clean(wait.message), soft_wrap=True)
             if console.is_terminal:
                 live.update(_panel(report))
+            elif report.activities and time.monotonic() > next_word:
+                next_word = time.monotonic() + _SECONDS_BETWEEN_WORDS
+                console.print(clean(f"{_costs(report)}. Now: {_activity(report.activities[0])}"), soft_wrap=True)
             backend.wait()
     return backend.report(bisection_id)
 
@@ -61,41 +69,51 @@ def _lines(report: Report, plain: bool) -> Iterator[str]:
     yield f"Bisection {head.id}: {ends}."
     if head.outcome:
         # The release is worth knowing now; the explanation may take a while.
-        yield f"{head.message} Looking for the package and lines at fault."
+        yield head.message
     else:
-        yield from head.notes
+        yield from grouped(head.notes)
     if plain:
         slow = ("downloading", "building", "installing Python", "will try again")
         yield from (f"{a.release}: {a.doing}".lstrip(": ") for a in report.activities if a.doing.startswith(slow))
-        yield from (f"{r.version}: {r.status}, {r.detail}" for r in report.releases if r.runs and r.status != "unclear")
-        if (head.outcome is None and head.state != "queued") or "worker" in head.message:
-            yield head.message
+        ran = (r for r in report.releases if r.runs and r.status != "unclear" and not report.options.get("gate"))
+        yield from (f"{r.version}: {r.status}, {r.detail}" for r in ran)
+        if head.state != "queued" or "worker" in head.message:
+            yield report.now
+
+
+def _costs(report: Report) -> str:
+    costs = [f"{report.bisection.runs} runs"]
+    costs += [f"about {duration(report.seconds_left)} left in the search"] if report.seconds_left else []
+    costs += [f"about {size(report.bytes_left or 0)} to fetch"] if (report.bytes_left or 0) >= 10**6 else []
+    return ", ".join(costs)
+
+
+def _activity(activity: Activity) -> str:
+    return f"{activity.label or activity.release or 'preparing'}: {activity.doing} ({duration(activity.seconds)})"
 
 
 def _panel(report: Report) -> Group:
-    head = report.bisection
-    costs = [f"{head.runs} runs"]
-    costs += [f"about {duration(report.seconds_left)} left in the search"] if report.seconds_left else []
-    costs += [f"about {size(report.bytes_left or 0)} to fetch"] if (report.bytes_left or 0) >= 10**6 else []
-    status = "Explaining." if head.outcome else head.message
-    doing = [
-        Spinner("dots", Text(clean(f"{a.label or a.release or 'preparing'}: {a.doing} ({duration(a.seconds)})")))
-        for a in report.activities
-    ]
+    doing = [Spinner("dots", Text(clean(_activity(activity)))) for activity in report.activities]
     shown = terminal.strip(report.releases), terminal.legend(report.releases)
-    return Group(*shown, Text(clean(f"{status} {', '.join(costs)}.")), *doing)
+    return Group(*shown, Text(clean(f"{report.now} {_costs(report)}.")), *doing)
 
 
-def present(backend: Backend, report: Report, as_json: bool) -> int:
+def append_to(variable: str, text: str) -> None:
+    """To the file that GitHub Actions names in this variable, if it does."""
+    if path := os.environ.get(variable):
+        with open(path, "a", encoding="utf-8") as file:
+            file.write(text)
+
+
+def present(backend: Backend, report: Report, as_json: bool, verbose: bool) -> int:
     """Print the result and give the exit code."""
     head = report.bisection
-    if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
-        with open(summary, "a", encoding="utf-8") as file:
-            file.write(backend.document(head.id, "md"))
+    if os.environ.get("GITHUB_STEP_SUMMARY"):
+        append_to("GITHUB_STEP_SUMMARY", backend.document(head.id, "md"))
     if as_json:
         terminal.print_json(head)
     if head.outcome == "error":
         raise (InputError if head.fault == "input" else MachineError)(head.message)
     if not as_json:
-        terminal.print_report(report)
+        terminal.print_report(report) if verbose else glance.print_glance(report)
     return _EXIT_CODES[head.outcome] if head.outcome else _CANCELLED

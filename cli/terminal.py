@@ -15,12 +15,12 @@ from bisector.diagnosis import Diagnosis
 from bisector.errors import InputError
 from bisector.metrics.curves import thinned
 from bisector.report import safe_lock_words
-from bisector.report.formatting import SIGNS, clean, other_findings, readable_log, release_rows, status_words
-from bisector.report.schemas import Bisection, ReleaseSummary, Report, TrialSummary
-from bisector.report.words.text import duration
+from bisector.report.formatting import SIGNS, all_notes, clean, other_findings, readable_log, release_rows, status_words
+from bisector.report.schemas import Bisection, Neighbour, ReleaseSummary, Report, TrialSummary
+from bisector.report.words.text import counted, duration
 
 _STYLES = {"good": "green", "bad": "red", "untestable": "yellow", "running": "cyan", "unclear": "magenta"}
-_MOST_LISTED = 3
+_CURVE_WIDTH = 40
 _BARS = "▁▂▃▄▅▆▇█"
 
 
@@ -65,28 +65,51 @@ def sparkline(values: Sequence[float], low: float, high: float) -> str:
     )
 
 
-def _print_curves(report: Report) -> None:
+def _side_name(report: Report, side: Neighbour) -> str:
+    if report.options.get("gate"):
+        return "base" if side.role == "good" else "new"
+    return side.release if report.bisection.is_between_locks else f"{side.release} ({side.role})"
+
+
+def curve_rows(report: Report) -> list[tuple[str, str, str]]:
+    """(side, its curve, its first and last value), and a mark at the first difference. Empty if there are no curves."""
     curves = {
-        f"{side.release} ({side.role})": [value for _, value in thinned(curve.points, 50)]
+        _side_name(report, side): [value for _, value in thinned(curve.points, _CURVE_WIDTH)]
         for side in report.sides
         for curve in report.curves
         if (curve.release, curve.seed) == (side.release, side.trial.seed) and len(curve.points) > 1
     }
-    if finite := [value for values in curves.values() for value in values if math.isfinite(value)]:
-        rows = [
-            (name, sparkline(v, min(finite), max(finite)), f"{v[0]:.4g} → {v[-1]:.4g}") for name, v in curves.items()
-        ]
-        if step := report.bisection.diagnosis and report.bisection.diagnosis.first_step:
-            width = max(map(len, curves.values()))
-            rows.append(("first difference", " " * round(step.share * (width - 1)) + "^", f"step {step.step}"))
-        print()
-        print_table([clean(report.curve_metric or ""), "", ""], rows)
+    if not (finite := [value for values in curves.values() for value in values if math.isfinite(value)]):
+        return []
+    width = max(map(len, curves.values()))
+    rows = [
+        (name, sparkline(v, min(finite), max(finite)).ljust(width), f"{v[0]:.4g} → {v[-1]:.4g}")
+        for name, v in curves.items()
+    ]
+    if step := report.bisection.diagnosis and report.bisection.diagnosis.first_step:
+        rows.append(
+            ("first difference", "^".rjust(round(step.share * (width - 1)) + 1).ljust(width), f"step {step.step}")
+        )
+    return rows
 
 
-def _print_diff(diff: str) -> None:
+def print_diff(diff: str) -> None:
     out = console()
     for line in clean(diff).splitlines():
         out.print(line, style={"+": "green", "-": "red", "@": "cyan"}.get(line[:1], ""), soft_wrap=True)
+
+
+def on_the_safe_lock(head: Bisection) -> str:
+    if safe_lock_words.warning(head):
+        return f"the lines to change in your lock: bisector show {head.id} --verbose"
+    return f"a safe lock, which can replace your bad one: bisector show {head.id} --safe-lock > safe-lock.txt"
+
+
+def costs(head: Bisection) -> str:
+    sure = f"confidence {head.confidence:.2%}, " if head.confidence else ""
+    reused = f" and {head.reused} reused" if head.reused else ""
+    runs = f"{counted(head.runs, 'run')} ({duration(head.run_seconds)}){reused}"
+    return f"Bisection {head.id}: {sure}{runs}, {counted(head.environments, 'environment')}."
 
 
 def _print_safe_lock(head: Bisection) -> None:
@@ -95,7 +118,7 @@ def _print_safe_lock(head: Bisection) -> None:
         print(f"\nThe safe lock, which can replace your bad one: {command} > safe-lock.txt")
     elif head.safe_lock_changes:
         print(f"\n{clean(warning)} Change these lines:")
-        _print_diff(head.safe_lock_changes.diff)
+        print_diff(head.safe_lock_changes.diff)
     else:
         print(f"\n{warning} To see it: {command}")
 
@@ -105,7 +128,7 @@ def print_safe_lock_file(head: Bisection) -> None:
         raise InputError(f"{head.id} has no safe lock; only a bisection between two locks can give one.")
     sys.stdout.write(head.safe_lock)
     if warning := safe_lock_words.warning(head):
-        lines = f" `bisector show {head.id}` gives the changed lines." if head.safe_lock_changes else ""
+        lines = f" `bisector show {head.id} --verbose` gives the changed lines." if head.safe_lock_changes else ""
         print(f"{clean(warning)}{lines}", file=sys.stderr)
 
 
@@ -127,19 +150,18 @@ def print_minimal_script(head: Bisection) -> None:
 
 
 def _print_diagnosis(head: Bisection, diagnosis: Diagnosis) -> None:
-    lines = [f"Differs: {one.message}" for one in diagnosis.differences[:_MOST_LISTED]]
-    lines += [f"New warning: {warning}" for warning in diagnosis.new_warnings[:_MOST_LISTED]]
-    if left := sum(len(each[_MOST_LISTED:]) for each in (diagnosis.differences, diagnosis.new_warnings)):
-        lines.append(f"{left} more: bisector show {head.id} --markdown")
+    lines = [f"Differs: {one.message}" for one in diagnosis.differences]
+    lines += [f"New warning: {warning}" for warning in diagnosis.new_warnings]
     lines += [f"First difference: {diagnosis.first_step.message}"] if diagnosis.first_step else []
     if operation := diagnosis.operation:
         lines += [f"Operation: {operation.message}", f"The script: bisector show {head.id} --minimal"]
         lines += [f"Touches it, unconfirmed: {short(one.sha)} {one.subject}" for one in operation.commits]
-    if lines := [*lines, *diagnosis.notes]:
+    if lines:
         console().print(clean("\n".join(lines)) + "\n", soft_wrap=True)
 
 
 def print_report(report: Report) -> None:
+    """All of it, for --verbose."""
     out, head = console(), report.bisection
     rows = [
         (
@@ -152,7 +174,9 @@ def print_report(report: Report) -> None:
         for label, release in release_rows(report.releases)
     ]
     print_table([head.package, "result", "runs", "python", "evidence"], rows)
-    _print_curves(report)
+    if curves := curve_rows(report):
+        print()
+        print_table([clean(report.curve_metric or ""), "", ""], curves)
     if report.differing_pins:
         print()
         pins = [(name, old or "absent", new or "absent") for name, old, new in report.differing_pins]
@@ -163,25 +187,14 @@ def print_report(report: Report) -> None:
     culprit = head.culprit
     for diff in filter(None, (report.output_diff, culprit.patch if culprit else "")):
         print()
-        _print_diff(diff)
+        print_diff(diff)
 
     if head.safe_lock:
         _print_safe_lock(head)
-    notes = [
-        *head.notes,
-        *dict.fromkeys(note for side in report.sides for note in side.notes),
-        *(
-            f"{side.release} needed {', '.join(side.repairs)} added in order to run."
-            for side in report.sides
-            if side.repairs
-        ),
-    ]
+    notes = all_notes(report)
     notes += [f"Upstream changes: {culprit.compare_url}"] if culprit and culprit.compare_url else []
     notes += [f"{label}: {url}" for label, url in head.commit_links]
-    sure = f"confidence {head.confidence:.2%}, " if head.confidence else ""
-    reused = f" and {head.reused} reused" if head.reused else ""
-    runs = f"{head.runs} runs ({duration(head.run_seconds)}){reused}"
-    notes.append(f"Bisection {head.id}: {sure}{runs}, {head.environments} environments.")
+    notes.append(costs(head))
     avoid = f" To avoid the bug: {culprit.constraint}" if culprit and culprit.constraint else ""
     print()
     out.print(clean("\n".join(notes)), style="dim", soft_wrap=True)

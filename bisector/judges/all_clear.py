@@ -1,10 +1,11 @@
 """The last checks before the good and the bad version are said to be alike."""
 
+import math
 from dataclasses import dataclass
 
 from bisector import tuning
 from bisector.judges import count_model
-from bisector.judges.comparison import CannotTell, Comparison, End, NoDifference, missing_repeats
+from bisector.judges.comparison import BothBad, CannotTell, Comparison, End, NoDifference, missing_repeats
 from bisector.judges.harmless import Harmless, harmless_differences
 from bisector.judges.results import Results
 from bisector.metrics import lines
@@ -20,6 +21,17 @@ class AllClear(NoDifference):
     harmless: Harmless | None = None
     # The bad end had fewer runs than exclude a rare crash, since its runs all gave the same.
     looked_deterministic: bool = False
+
+    @property
+    def are_both_bad(self) -> bool:
+        return self.alike is not None and self.alike.are_both_bad
+
+
+@dataclass(frozen=True)
+class BothDiverge(BothBad):
+    """Every measure of quality ends as NaN or infinity, in every run of both."""
+
+    series: str
 
 
 @dataclass(frozen=True)
@@ -61,6 +73,14 @@ def all_clear(results: Results, alike: NoDifference | None) -> Comparison:
     spec, good, bad = results.spec, results.good, results.bad
     if what := _cut_off_difference(results):
         return missing_repeats(good, 2) or CutOffOutputDiffers(what)
+    tails = [
+        run.series[name].tail
+        for name in results.quality_series
+        for run in (*good.passed, *bad.passed)
+        if name in run.series
+    ]
+    if tails and not any(map(math.isfinite, tails)):
+        return BothDiverge(results.quality_series[0])
     if alike and not spec.varies_seed:
         return AllClear(alike)
     if alike is None and spec.judge == "metric":

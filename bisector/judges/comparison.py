@@ -62,7 +62,15 @@ class Reason:
 
 
 class NoDifference(Reason):
-    pass
+    @property
+    def are_both_bad(self) -> bool:
+        return False
+
+
+class BothBad(NoDifference):
+    @property
+    def are_both_bad(self) -> bool:
+        return True
 
 
 class CannotTell(Reason):

@@ -14,6 +14,7 @@ from bisector.judges.all_clear import all_clear, clean_runs_needed
 from bisector.judges.change import compare_exactly
 from bisector.judges.comparison import (
     BadInput,
+    BothBad,
     CannotTell,
     Comparison,
     End,
@@ -62,7 +63,7 @@ class NeitherPasses(CannotTell):
 
 
 @dataclass(frozen=True)
-class BothFail(NoDifference):
+class BothFail(BothBad):
     # The same assert fails, on other values.
     values_differ: bool
 

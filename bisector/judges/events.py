@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from bisector import tuning
 from bisector.judges import count_model
-from bisector.judges.comparison import CannotTell, Comparison, End, NoDifference, Strictness, missing_seeds, more_runs
+from bisector.judges.comparison import BothBad, CannotTell, Comparison, End, Strictness, missing_seeds, more_runs
 from bisector.judges.evidence import Evidence
 from bisector.judges.judge import Judge
 from bisector.runs.exact import Runs
@@ -54,7 +54,7 @@ class TooRare(CannotTell):
 
 
 @dataclass(frozen=True)
-class BothShowIt(NoDifference):
+class BothShowIt(BothBad):
     judge: EventJudge
 
 

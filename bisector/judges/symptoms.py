@@ -63,9 +63,12 @@ class SymptomFinder(Results):
         for group in self._by_importance():
             if judges := [one for one in group if isinstance(one, Judge)]:
                 lead = min(judges, key=lambda judge: (self._is_better(judge), judge.rank))
-                # In a watch, a better loss must not hide that a metric is gone, so the next group is looked at too.
-                if not (self.spec.ends_only and self._is_better(lead) and lead.rank <= Rank.QUALITY_SHAPE):
+                # A watch and a gate let a better loss pass. It must not hide that another metric is worse, or gone.
+                may_pass = self.spec.ends_only or self.spec.gate
+                if not (may_pass and self._is_better(lead) and lead.rank <= Rank.QUALITY_SHAPE):
                     return self._with_choice(lead)
+                if self.spec.gate and (need := self._runs_for(group)):
+                    return need
                 improvement = lead
             elif found := self._runs_for(group) or improvement:
                 return found

@@ -12,6 +12,7 @@ from bisector.locks.secrets import masked
 from bisector.metrics.names import better_by_name, is_cost
 from bisector.report import questions, reproduce
 from bisector.report.comparable import normaliser_of
+from bisector.report.doing_now import doing_now
 from bisector.report.long_wait import long_wait
 from bisector.report.outlook import outlook
 from bisector.report.output_diff import output_diff
@@ -40,7 +41,7 @@ from bisector.store.results import Entry
 from bisector.store.states import ACTIVE, PENDING, BisectionState, TrialState
 from bisector.store.tables import BisectionRow, TrialRow
 from bisector.trial import Observation, Setup, Trial
-from bisector.verdict import Progress, Text
+from bisector.verdict import Progress, Text, Verdict
 
 _MOST_CURVES = 60
 _MOST_CURVES_A_RELEASE = 8
@@ -103,12 +104,18 @@ def summary(session: Session, row: BisectionRow) -> Bisection:
         safe_lock=verdict.safe_lock if verdict else None,
         safe_lock_changes=verdict.safe_lock_changes if verdict else None,
         first_steps=verdict.prefix.steps if verdict and verdict.prefix else None,
+        both_ends=verdict.both_ends if verdict and verdict.outcome == "no_difference" else None,
+        both_ends_so_far=verdict.both_ends if verdict and _is_of_the_asked_prefix(verdict) else None,
         advice=list(message.advice),
         fault=verdict.fault if verdict else None,
         created=moment(row.created),
         finished=None if row.finished is None else moment(row.finished),
         texts=[message, *(verdict.texts if verdict else ()), *(explanation.texts if explanation else ())],
     )
+
+
+def _is_of_the_asked_prefix(verdict: Verdict) -> bool:
+    return verdict.prefix is not None and not verdict.prefix.after_time_out
 
 
 def _progress(session: Session, row: BisectionRow, progress: Progress) -> str:
@@ -258,6 +265,7 @@ def report(session: Session, row: BisectionRow, metric: str | None = None, *, wi
                 "locks",
                 "typed_repro",
                 "left_out",
+                "code_digest",
                 *LOCK_TEXTS,
             },
         )
@@ -267,6 +275,8 @@ def report(session: Session, row: BisectionRow, metric: str | None = None, *, wi
         seconds_left=left.seconds if left and not left.is_lower_bound else None,
         bytes_left=left.fetch if left and not left.is_lower_bound else None,
         long_wait=LongWait(message=str(wait), advice=list(wait.advice)) if wait else None,
+        now=doing_now([entry.request for entry in entries if entry.row.state in PENDING], head),
+        caveats=list(verdict.notes) if (verdict := advance.verdict_of(row)) else [],
         sides=sides,
         differing_pins=_differing_pins(*sides) if len(sides) == 2 else [],
         output_diff=output_diff(compared),

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from bisector.report.schemas import Bisection, ReleaseSummary
+from bisector.report.grouping import grouped
+from bisector.report.schemas import Bisection, ReleaseSummary, Report
 from bisector.verdict import Finding
 
 SIGNS = {"good": "✓", "bad": "✗", "untestable": "~", "running": "▶", "unclear": "?", "untested": "·"}
@@ -44,3 +45,18 @@ def status_words(release: ReleaseSummary) -> str:
 def other_findings(bisection: Bisection) -> Sequence[Finding]:
     """Those that the verdict is not about."""
     return bisection.findings[1:] if bisection.first else bisection.findings
+
+
+def all_notes(report: Report) -> list[str]:
+    """Those that qualify the verdict first, and then those on how the repro was read and installed. One line a kind."""
+    head = report.bisection
+    repaired = (side for side in report.sides if side.repairs)
+    return grouped(
+        [
+            *report.caveats,
+            *head.notes,
+            *(note for side in report.sides for note in side.notes),
+            *(f"{side.release} needed {', '.join(side.repairs)} added in order to run." for side in repaired),
+            *(head.diagnosis.notes if head.diagnosis else ()),
+        ]
+    )

@@ -7,6 +7,7 @@ from bisector.commits import short
 from bisector.diagnosis import Diagnosis, Operation
 from bisector.report import safe_lock_words
 from bisector.report.formatting import clean, other_findings, release_rows, status_words
+from bisector.report.grouping import grouped
 from bisector.report.schemas import Bisection, Report
 from bisector.repro.bundle import Repro
 
@@ -32,9 +33,13 @@ def fenced(text: str, language: str = "") -> str:
     return f"{fence}{language}\n{text.rstrip()}\n{fence}"
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     lines = [header, ["---"] * len(header), *([escaped(str(cell)) for cell in row] for row in rows)]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def folded(title: str, *parts: str) -> str:
+    return "\n\n".join([f"<details><summary>{title}</summary>", *parts, "</details>"])
 
 
 def _answer(head: Bisection) -> list[str]:
@@ -94,23 +99,28 @@ def to_markdown(report: Report, repro: Repro | None = None) -> str:
     if head.changes:
         parts += [
             "### Every change",
-            _table(["Change", "After", "First seen in"], [(c.kind, c.before, c.first) for c in head.changes]),
+            table(["Change", "After", "First seen in"], [(c.kind, c.before, c.first) for c in head.changes]),
         ]
     rows = [(label, status_words(r), r.runs or "", r.detail) for label, r in release_rows(report.releases)]
-    parts += ["### Releases", _table(["Release", "Result", "Runs", "Evidence"], rows)]
+    parts.append(folded("Releases", table(["Release", "Result", "Runs", "Evidence"], rows)))
     if report.differing_pins:
         pins = [(name, old or "absent", new or "absent") for name, old, new in report.differing_pins]
-        parts += ["### Pins that differ", _table(["Package", *(side.release for side in report.sides)], pins)]
-    if report.sides:
-        parts.append("### Reproduce")
+        parts.append(folded("Pins that differ", table(["Package", *(side.release for side in report.sides)], pins)))
+    if how := _to_reproduce(report, repro):
+        parts.append(folded("Reproduce", *how))
+    sure = f"Confidence {head.confidence:.2%}. " if head.confidence else ""
+    where = f" on {report.hardware}" if report.hardware else ""
+    facts = f"{sure}{head.runs + head.reused} runs in {head.environments} environments{where}."
+    parts += ["### Method", "\n".join(f"- {escaped(line)}" for line in (facts, *grouped(head.notes)))]
+    return "\n\n".join(parts) + "\n"
+
+
+def _to_reproduce(report: Report, repro: Repro | None) -> list[str]:
+    parts = []
     for side in report.sides:
         repairs = f" Added so that it runs: {escaped(', '.join(side.repairs))}." if side.repairs else ""
         moves = "".join(f" {escaped(note)}" for note in side.notes)
         parts += [f"{side.release} ({side.role}): {escaped(side.detail)}.{repairs}{moves}", fenced(side.commands, "sh")]
     if repro and repro.entry and len(repro.files) == 1 and len(repro.files[repro.entry]) <= _MOST_REPRO_BYTES:
         parts += [f"{escaped(repro.entry)}:", fenced(repro.files[repro.entry].decode(errors="replace"), "python")]
-    sure = f"Confidence {head.confidence:.2%}. " if head.confidence else ""
-    where = f" on {report.hardware}" if report.hardware else ""
-    facts = f"{sure}{head.runs + head.reused} runs in {head.environments} environments{where}."
-    parts += ["### Method", "\n".join(f"- {escaped(line)}" for line in (facts, *head.notes))]
-    return "\n\n".join(parts) + "\n"
+    return parts

@@ -13,7 +13,9 @@ from bisector.verdict import Since
 
 def stored_options(spec: Spec) -> dict[str, Any]:
     """By their names in the REST API, without those at their default. A `git:` end is the ref that was asked."""
-    values = spec.model_dump(by_alias=True, include=set(Options.model_fields) - {"fresh"}, exclude_defaults=True)
+    values = spec.model_dump(
+        by_alias=True, include=set(Options.model_fields) - {"fresh", "gate"}, exclude_defaults=True
+    )
     if spec.locks:
         return {name: value for name, value in values.items() if name not in ("package", "good", "bad", "dependencies")}
     if spec.asked_ends:

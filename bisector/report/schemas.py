@@ -61,6 +61,9 @@ class Bisection(BaseModel):
     safe_lock_changes: SafeLockChanges | None = None
     # Set if the result rests on runs that were stopped after so many steps.
     first_steps: int | None = None
+    both_ends: Role | None = None
+    # The same, where the ends are alike in the first steps that `stop_after` asked for.
+    both_ends_so_far: Role | None = None
     diagnosis: Diagnosis | None = None
     advice: list[Advice] = []
     fault: Literal["input", "machine"] | None
@@ -197,6 +200,10 @@ class Report(BaseModel):
     seconds_left: float | None
     bytes_left: int | None = None
     long_wait: LongWait | None = None
+    # What is being looked for now, in words. Empty once it is over.
+    now: str = ""
+    # Those of the bisection's notes that qualify its verdict.
+    caveats: list[str] = []
     sides: list[Neighbour]
     differing_pins: list[tuple[str, str | None, str | None]]
     output_diff: str = ""

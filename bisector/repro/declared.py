@@ -42,11 +42,16 @@ def text_of(files: Mapping[str, bytes], name: str) -> str:
     return source.decode(content, name)
 
 
+def lists_packages(path: str) -> bool:
+    """By its name."""
+    return posixpath.basename(path) in LOCK_FILES or bool(_LISTS_PACKAGES.search(path))
+
+
 def masked_locks(files: Mapping[str, bytes]) -> dict[str, bytes]:
     """Those of a project's locks that hold passwords or tokens, masked. Nothing is fetched from their addresses."""
     cleaned = {}
     for path, content in files.items():
-        if posixpath.basename(path) in LOCK_FILES or _LISTS_PACKAGES.search(path):
+        if lists_packages(path):
             # A file that is not text is refused only if it is needed.
             with contextlib.suppress(InputError):
                 text = source.decode(content, path)

@@ -14,6 +14,7 @@ from bisector.locks.ends import read_ends
 from bisector.releases import Release
 from bisector.repro import left_out, needs, project, subject
 from bisector.repro.bundle import Repro
+from bisector.repro.code_digest import code_digest
 from bisector.repro.imports import PACKAGES, find_imports, package_of
 from bisector.settings import Settings
 from bisector.spec import BAD_LOCK, GOOD_LOCK, LOCKS, Options, Spec, parse
@@ -45,11 +46,14 @@ def ask(
     modules = sorted(imports.required | imports.optional)[:100]
     if options.good_lock is not None or options.bad_lock is not None:
         _check_options_for_locks(options, watching)
+        ends = read_ends(options, notices)
+        texts = {ends[f"{role}_lock"] for role in ("good", "bad")} | {*ends["bad_lock_includes"].values()}
         between_locks = {
             "package": LOCKS,
             "good": GOOD_LOCK,
             "bad": BAD_LOCK,
-            **read_ends(options, notices),
+            **ends,
+            "code_digest": code_digest(repro, texts),
             "requirements": needs.requirements(LOCKS, options, needs.unpinned(declared), imports.required, []),
             "dependencies": "locked",
             "imports": modules,

@@ -20,11 +20,10 @@ _MOST_WORDS = 20
 
 def question_digest(question: Question) -> str:
     # Stored digests were made without these fields.
-    later = ("asked_ends", "good_lock_includes", "bad_lock_includes", "stop_after", "exclude")
+    later = ("asked_ends", "good_lock_includes", "bad_lock_includes", "stop_after", "exclude", "gate")
     unset = {name for name in later if not getattr(question.spec, name)}
-    return codec.digest(
-        question.repro.digest, question.spec.model_dump(by_alias=True, exclude={*unset, "typed_repro", "left_out"})
-    )
+    asked = question.spec.model_dump(by_alias=True, exclude={*unset, "typed_repro", "left_out", "code_digest"})
+    return codec.digest(question.repro.digest, asked)
 
 
 def start(

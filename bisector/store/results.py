@@ -98,7 +98,7 @@ def finished_trial(session: Session, bisection_id: str, trial_id: int) -> TrialR
 
 def observation_of(session: Session, row: TrialRow) -> Observation:
     query = select(ObservationRow.summary).where(ObservationRow.id == row.observation_id)
-    return codec.decode(Observation, session.exec(query).one())
+    return summaries.observation(row, session.exec(query).one())
 
 
 def curves(session: Session, row: TrialRow, *, preview: bool = False) -> dict[str, Points]:

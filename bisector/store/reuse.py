@@ -1,5 +1,6 @@
 """Finished trials of earlier bisections that answer this one too."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
@@ -7,7 +8,7 @@ from sqlmodel import Session, col, select
 
 from bisector import codec
 from bisector.settings import Settings
-from bisector.spec import Spec
+from bisector.spec import BAD_LOCK, GOOD_LOCK, Spec
 from bisector.store import advance
 from bisector.store.database import now
 from bisector.store.states import TrialState
@@ -27,14 +28,22 @@ _DECIDE_A_RESULT = {
     "project",
 }
 _DECIDE_A_RESULT |= {"bad_if", "good_if", "locks"}
+_ONLY_CHOOSE_THE_PINS = {"locks", "requirements"}
 
 
 @dataclass(frozen=True)
 class Earlier:
-    """A bisection's reuse key, and the observation of each request that it need not run, by its loans and prefix."""
+    """A bisection's reuse key, and the observation of each request that it need not run, by its loans and prefix.
+
+    Between two locks, the key starts with its `family`: that of all questions with the same code, whatever their locks.
+    """
 
     key: str | None
     observations: dict[tuple[Trial | Lookup, bool, Prefix | None], int | None]
+
+    @property
+    def family(self) -> str:
+        return (self.key or "").partition("-")[0]
 
 
 def _key(row: BisectionRow, spec: Spec, setup: Setup, hardware: str, settings: Settings) -> str | None:
@@ -47,7 +56,12 @@ def _key(row: BisectionRow, spec: Spec, setup: Setup, hardware: str, settings: S
     options |= {"build": True} if spec.build and spec.has_git_end else {}
     options |= {"stop_after": spec.stop_after} if spec.stop_after else {}
     where = hardware, replace(setup, notes=()), settings.index_url
-    return codec.digest(row.repro_digest, options, day, where)
+    key = codec.digest(row.repro_digest, options, day, where)
+    if not spec.code_digest:
+        return key
+    shared = {name: value for name, value in options.items() if name not in _ONLY_CHOOSE_THE_PINS}
+    family = codec.digest(spec.code_digest, shared, hardware, setup.data_digest, setup.generation, settings.index_url)
+    return f"{family}-{key}"
 
 
 def is_reusable(spec: Spec, summary: Observation | Answer) -> bool:
@@ -86,17 +100,38 @@ def find(session: Session, row: BisectionRow, setup: Setup, hardware: str, setti
         wanted = wanted and _holds_what_is_asked(spec, run)
         if wanted and run.trial.release in versions and run.seconds < spec.timeout:
             earlier.observations[run.trial, bool(run.loans), run.trial.prefix] = observation_id
+    if spec.code_digest:
+        for trial, observation_id in _runs_of_other_locks(session, spec, setup, earlier):
+            earlier.observations.setdefault((trial, False, trial.prefix), observation_id)
     return earlier
+
+
+def _runs_of_other_locks(
+    session: Session, spec: Spec, setup: Setup, earlier: Earlier
+) -> Iterator[tuple[Trial, int | None]]:
+    """The runs of the same code in one of this question's two environments, each as a trial of that lock."""
+    query = select(ObservationRow.id, ObservationRow.summary).order_by(col(ObservationRow.id))
+    others = col(ObservationRow.reuse_key).startswith(earlier.family), ObservationRow.reuse_key != earlier.key
+    for observation_id, summary in session.exec(query.where(*others, ObservationRow.kind == "run")):
+        run = codec.decode(Observation, summary)
+        trial = run.trial
+        # A repeat is run anew. What has changed on the machine since then shows in it, and is not blamed on a pin.
+        if trial.repetition or trial.overlay or trial.guide or trial.is_traced or run.loans:
+            continue
+        if run.seconds >= spec.timeout or not _holds_what_is_asked(spec, run):
+            continue
+        for lock, recipe in zip((GOOD_LOCK, BAD_LOCK), setup.locks, strict=True):
+            # A duration is turned into steps by a run of the good lock.
+            keeps_its_role = (trial.release, trial.recipe) == (lock, None) or not isinstance(spec.stop_after, str)
+            if run.recipe == recipe and keeps_its_role:
+                yield Trial(lock, trial.seed, purpose="ends", prefix=trial.prefix), observation_id
 
 
 def adopt(session: Session, row: BisectionRow, earlier: Earlier) -> None:
     row.reuse_key, time = earlier.key, now(session)
     # Some may have been removed since they were found.
-    stored = set(
-        session.exec(select(ObservationRow.id).where(ObservationRow.reuse_key == earlier.key))
-        if earlier.observations
-        else ()
-    )
+    found = col(ObservationRow.id).in_(earlier.observations.values()), col(ObservationRow.reuse_key).is_not(None)
+    stored = set(session.exec(select(ObservationRow.id).where(*found)) if earlier.observations else ())
     session.add_all(
         TrialRow(
             bisection_id=row.id,

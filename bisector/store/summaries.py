@@ -8,7 +8,7 @@ from sqlmodel import Session, col, select
 
 from bisector import codec
 from bisector.store.tables import ObservationRow, TrialRow
-from bisector.trial import Answer, Observation
+from bisector.trial import Answer, Observation, Trial
 
 # Of JSON text, besides that of the bisection in hand.
 _MOST_BYTES = 20 * 10**6
@@ -36,13 +36,17 @@ def decoded(session: Session, bisection_id: str, rows: Sequence[TrialRow]) -> Ma
         _kept[key] = own
     missing = [row for row in rows if row.observation_id and row.id not in own.by_trial]
     for start in range(0, len(missing), _BATCH):
-        batch = {row.observation_id: row for row in missing[start : start + _BATCH]}
-        query = select(ObservationRow.id, ObservationRow.summary).where(col(ObservationRow.id).in_(batch))
-        for observation_id, text in session.exec(query):
-            row = batch[observation_id]
+        batch = missing[start : start + _BATCH]
+        wanted = col(ObservationRow.id).in_([row.observation_id for row in batch])
+        texts = dict(session.exec(select(ObservationRow.id, ObservationRow.summary).where(wanted)).all())
+        for row in (row for row in batch if row.observation_id in texts):
+            text = texts[row.observation_id]
             own.size += len(text)
-            if row.kind == "run":
-                own.by_trial[row.id] = replace(codec.decode(Observation, text), reused=row.reused)
-            else:
-                own.by_trial[row.id] = codec.decode(Answer, text)
+            own.by_trial[row.id] = observation(row, text) if row.kind == "run" else codec.decode(Answer, text)
     return own.by_trial
+
+
+def observation(row: TrialRow, text: str) -> Observation:
+    """A reused run may have been made for another lock with the same pins, so it takes this row's request."""
+    run = codec.decode(Observation, text)
+    return replace(run, reused=True, trial=codec.decode(Trial, row.request)) if row.reused else run

@@ -18,7 +18,7 @@ from bisector.settings import Settings
 
 _GITHUB = re.compile(r"github://(?:([^@/]+)@)?([\w.-]+/[\w.-]+)(?:/(\d+))?")
 _WEBHOOK = re.compile(r"webhook\+(https?://[^#]+)#(.+)")
-_GITHUB_BODY = 65_536
+GITHUB_BODY = 65_536
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def send(settings: Settings, name: str, key: str, notification: Notification, tr
                 "X-Bisector-Delivery": key,
                 "X-Bisector-Signature-256": signature,
             }
-            _checked(httpx.post(webhook[1], content=body, headers=headers, timeout=20, verify=certificates.context()))
+            checked(httpx.post(webhook[1], content=body, headers=headers, timeout=20, verify=certificates.context()))
         else:
             import apprise
 
@@ -85,7 +85,7 @@ def send(settings: Settings, name: str, key: str, notification: Notification, tr
         raise NotSentError(f"No answer ({type(error).__name__}).") from None
 
 
-def _checked(response: httpx.Response) -> httpx.Response:
+def checked(response: httpx.Response) -> httpx.Response:
     if response.is_success:
         return response
     limited = response.status_code == 429 or (response.status_code == 403 and "rate limit" in response.text.lower())
@@ -111,12 +111,12 @@ def _github(
         since = datetime.fromtimestamp((tried_since or 600) - 600, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         page = f"{url}?state=all&per_page=100&since={since}" if tried_since else None
         while page:
-            response = _checked(client.get(page))
+            response = checked(client.get(page))
             if any(marker in (item.get("body") or "") for item in response.json()):
                 return
             page = response.links.get("next", {}).get("url")
-        body = f"{marker}\n{notification.link}\n\n{notification.report}"[:_GITHUB_BODY]
-        created = _checked(
+        body = f"{marker}\n{notification.link}\n\n{notification.report}"[:GITHUB_BODY]
+        created = checked(
             client.post(url, json={"body": body} | ({} if issue else {"title": notification.title[:256]}))
         )
         if created.status_code != 201:

@@ -48,7 +48,7 @@ def read_back(command):
 
 
 def test_every_option_is_tried_here():
-    assert {*ASKED, *JUDGED, *MATCHED, "data", "fresh", *LOCK_TEXTS} == set(Options.model_fields)
+    assert {*ASKED, *JUDGED, *MATCHED, "data", "fresh", "gate", *LOCK_TEXTS} == set(Options.model_fields)
 
 
 def test_the_command_for_the_fix_keeps_all_but_the_ends(tmp_path, monkeypatch):

@@ -84,7 +84,8 @@ def requirements(settings: Settings, job: Job, repro: Repro, task: Task) -> tupl
             canonicalize_name(described.name),
         ):
             continue
-        if line.name in settled:
+        # Between two locks, a limit would take the package out of both.
+        if line.name in settled or spec.locks:
             line.specifier = SpecifierSet()
         added.append(without_choices(str(line), extras))
     return tuple(dict.fromkeys([*spec.requirements, *added])), list(notes)

@@ -1,16 +1,15 @@
 """The safe lock of a question, with what only the index knows: the files of each held pin, and torch's parts."""
 
 import platform
-import re
 from dataclasses import dataclass
-from urllib.parse import urldefrag
+from functools import partial
 
 from packaging.version import Version
 
-from bisector.index.client import Index, torch_index, without_credentials
+from bisector.index.client import Index
+from bisector.index.release_files import release_files
 from bisector.locks import secrets
 from bisector.locks.lock import Lock
-from bisector.locks.safe.change import File
 from bisector.locks.safe.records import SafeLock
 from bisector.locks.safe.rewriting import safe_lock
 from bisector.settings import Settings
@@ -18,7 +17,6 @@ from bisector.spec import Spec
 from bisector.trial import Recipe
 from workers.environments import torch_builds
 from workers.environments.resolution import Request, Resolver
-from workers.environments.solver import PAGE_SECONDS
 from workers.execution.task import Task, UntestableError
 
 
@@ -45,7 +43,8 @@ class SafeLocks:
                 caveats.append("The pins of CUDA and triton are still those of the bad lock's torch.")
         # An earlier release stored locks as they came.
         texts = {"": secrets.masked(spec.bad_lock), **spec.bad_lock_includes}
-        return safe_lock(texts, (safe.python, platform.machine()), versions, self._files, caveats)
+        files_of = partial(release_files, self.settings, self.index)
+        return safe_lock(texts, (safe.python, platform.machine()), versions, files_of, caveats)
 
     def _with_parts(self, lock: Lock, recipe: Recipe, task: Task) -> Recipe:
         """torch in the lock's build, with the CUDA libraries that it pins. The trials may have had another build."""
@@ -61,17 +60,6 @@ class SafeLocks:
         return Recipe(
             recipe.python, tuple(pin for pin in resolved.pins if pin.startswith(torch_builds.COME_WITH_TORCH))
         )
-
-    def _files(self, name: str, version: Version) -> list[File]:
-        index = self.index
-        if version.local and self.settings.torch_index_url not in (None, "off"):
-            index = torch_index(self.settings, version.local)
-        listed = index.files(name, PAGE_SECONDS).get(Version(version.public), ())
-        return [
-            File(file.filename, without_credentials(urldefrag(file.url).url), file.digests["sha256"], file.size)
-            for file in listed
-            if Version(file.version or "0") == version and re.fullmatch(r"\w{64}", file.digests.get("sha256", ""))
-        ]
 
 
 def _moved(old: Recipe, new: Recipe) -> dict[str, str | None]:

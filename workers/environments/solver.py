@@ -38,7 +38,7 @@ def _lacking_wheels(problem: str) -> list[str]:
 
 
 def _pinned_and_missing(terms: "Terms", problem: str) -> set[str]:
-    """What the release itself pins exactly, and had no file by its day: triton's wheels for torch 2.0.0 were replaced."""
+    """What the release pins exactly, and has no file of its day: triton's wheels for torch 2.0.0 were replaced."""
     release = rf"{re.escape(terms.package)}[=<>]\S+"
     found = re.findall(rf"no version of (([\w.-]+)(?:\{{.*?\}})?==\S+) and {release} depends on \1", problem)
     return {canonicalize_name(name) for _, name in found if terms.cutoff and terms.days.get(name, terms.cutoff)}

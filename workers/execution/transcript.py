@@ -21,6 +21,8 @@ _MOST_LINES = 600
 _MOST_LINES_A_PLACE = 200
 _MOST_LIBRARY_LINES = 100
 _MOST_WARNINGS = 50
+# A release may add its news at the end of a long one.
+_LONGEST_WARNING = 600
 _MOST_NAMES = 10_000
 _LINE_LENGTH = 1000
 _PATTERN_SECONDS = 2
@@ -68,7 +70,7 @@ class Transcript:
             return
         self._last.append(line[:200])
         if "Warning: " in line and len(self._warnings) < _MOST_WARNINGS and (warning := _WARNING.search(line)):
-            self._warnings[self.masked(warning[1][:200])] = None
+            self._warnings[self.masked(warning[1][:_LONGEST_WARNING])] = None
         elif self._said_by_repro[line]:
             self._said_by_repro[line] -= 1
         elif not (stderr or is_row) and len(self._library) < _MOST_LIBRARY_LINES and not text.is_progress_bar(line):

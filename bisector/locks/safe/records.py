@@ -22,6 +22,8 @@ class SafeLockChanges:
     pins: tuple[HeldPin, ...]
     diff: str
     caveats: tuple[str, ...] = ()
+    # Those of them that say why `pins` are not all that has to change.
+    pin_caveats: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

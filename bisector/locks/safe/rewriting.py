@@ -21,32 +21,50 @@ _TOML_FORMATS = (Format.UV, Format.POETRY, Format.PDM, Format.PYLOCK)
 Texts = Mapping[str, str]
 
 
-def safe_lock(
-    texts: Texts,
-    target: tuple[str, str],
-    versions: Mapping[str, str | None],
-    files_of: FilesOf,
-    caveats: Sequence[str] = (),
-) -> SafeLock:
-    """Only the entries for `target` change, since no other was run. A version of None removes its package."""
-    found, caveats = reading.collect(texts[""], "The bad lock", texts.get), list(caveats)
+def _changes(
+    found: Collector, target: tuple[str, str], versions: Mapping[str, str | None], files_of: FilesOf, caveats: list[str]
+) -> list[Change]:
     changes = []
     for name, version in sorted(versions.items()):
         entries = _holding(found, name, target)
         if version != (entries[0].version.public if entries else None):
             label = f"+{entries[0].version.local}" if entries and entries[0].version.local else ""
             changes.append(Change(name, Version(version + label) if version else None, entries, files_of, caveats))
-    if found.format in (*_LINE_FORMATS, *_TOML_FORMATS, Format.PIPFILE):
-        safe = {path: _rewritten(text, path, found, changes) for path, text in texts.items()}
-    else:
-        safe = dict(texts)
-        caveats.append(f"Bisector cannot write a {found.format} file, so hold the pins back by hand.")
+    return changes
+
+
+def held_back(
+    texts: Texts, target: tuple[str, str], versions: Mapping[str, str | None], files_of: FilesOf
+) -> tuple[dict[str, str], list[str]]:
+    """The lock's texts with these versions, and any reasons not to save them.
+
+    Only the entries for `target` change, since no other was run. A version of None removes its package.
+    """
+    found, caveats = reading.collect(texts[""], "The bad lock", texts.get), list[str]()
+    changes = _changes(found, target, versions, files_of, caveats)
+    if found.format not in (*_LINE_FORMATS, *_TOML_FORMATS, Format.PIPFILE):
+        return dict(texts), [f"Bisector cannot write a {found.format} file, so hold the pins back by hand."]
+    safe = {path: _rewritten(text, path, found, changes) for path, text in texts.items()}
+    if not caveats and not _reads_back(safe, target, versions):
+        caveats.append("The lock's layout is unusual, and it could not be changed with certainty.")
+    return safe, caveats
+
+
+def safe_lock(
+    texts: Texts,
+    target: tuple[str, str],
+    versions: Mapping[str, str | None],
+    files_of: FilesOf,
+    pin_caveats: Sequence[str] = (),
+) -> SafeLock:
+    """As `held_back`, for a stored lock, which is handed out as one file."""
+    safe, caveats = held_back(texts, target, versions, files_of)
     if MASK in safe[""]:
         caveats.append(f"Its passwords and tokens are masked as {MASK}.")
     if included := [path for path in texts if path and safe[path] != texts[path]]:
         caveats.append(f"It does not hold {', '.join(included)}, where lines change.")
-    if not caveats and not _reads_back(safe, target, versions):
-        caveats.append("The lock's layout is unusual, and it could not be changed with certainty.")
+    found = reading.collect(texts[""], "The bad lock", texts.get)
+    changes = _changes(found, target, versions, files_of, [])
     pins = tuple(
         HeldPin(
             each.name,
@@ -56,7 +74,8 @@ def safe_lock(
         for each in changes
     )
     diff = "".join(_diff(path, texts[path], safe[path]) for path in texts)
-    return SafeLock(safe[""], SafeLockChanges(found.format, pins, diff, tuple(dict.fromkeys(caveats))))
+    every = tuple(dict.fromkeys([*pin_caveats, *caveats]))
+    return SafeLock(safe[""], SafeLockChanges(found.format, pins, diff, every, tuple(pin_caveats)))
 
 
 def _holding(found: Collector, name: str, target: tuple[str, str]) -> tuple[Entry, ...]:

@@ -26,8 +26,8 @@ _PACKAGE_NOTES = {
 }
 
 
-def explanation(context: Context) -> Explanation | None:
-    """None if there is no verdict yet, or none that is explained."""
+def explanation(context: Context, *, is_under_way: bool = False) -> Explanation | None:
+    """None if there is no verdict yet, or none that is explained. One that `is_under_way` may still be narrowed."""
     verdict, cause = context.verdict, context.find(Cause)
     if verdict is None or verdict.outcome not in ("found", "range"):
         return None
@@ -39,7 +39,7 @@ def explanation(context: Context) -> Explanation | None:
     # A range between two locks is not explained, although its pin is known.
     if cause is None or (context.spec.locks and verdict.outcome == "range"):
         return None
-    message = sentences(*_sentences(cause))
+    message = sentences(*_sentences(cause, is_under_way))
     # The safe lock and the recheck have budgets, and sentences, of their own.
     spent = (one for one in context.records if isinstance(one, Partial) and not isinstance(one, LockResult | Recheck))
     if any(record.out_of_runs for record in spent):
@@ -73,22 +73,22 @@ def cancelled(found: Explanation) -> Explanation:
     return cut_short(found, "it was cancelled.")
 
 
-def _sentences(cause: Cause) -> Iterator[Text | str | None]:
+def _sentences(cause: Cause, is_under_way: bool) -> Iterator[Text | str | None]:
     suspect, culprit = cause.suspect, cause.named
     if suspect is None:
-        yield "The package at fault is not known."
+        yield f"The package at fault is not known{' yet' if is_under_way else ''}."
     elif cause.culprit is None:
         pins = " and ".join(version_of(recipe, suspect.package) for recipe in (suspect.old, suspect.new))
         yield f"The change comes from the dependency {suspect.package}, between {pins}."
     elif culprit is None:
         yield suspect.note and _PACKAGE_NOTES[suspect.note]
     else:
+        yield from _where(cause, suspect, culprit, is_under_way)
         yield from _of_a_culprit(cause, suspect, culprit)
 
 
 def _of_a_culprit(cause: Cause, suspect: Suspect, culprit: Culprit) -> Iterator[Text | str | None]:
     together, inseparable = other_packages(suspect, has_files=bool(culprit.files))
-    yield from _where(cause, suspect, culprit)
     yield together
     yield commit_notes.words(cause) if cause.commits.oracle else None
     yield other_releases(suspect)
@@ -99,7 +99,7 @@ def _of_a_culprit(cause: Cause, suspect: Suspect, culprit: Culprit) -> Iterator[
         yield "The other lines came later."
 
 
-def _where(cause: Cause, suspect: Suspect, culprit: Culprit) -> Iterator[str]:
+def _where(cause: Cause, suspect: Suspect, culprit: Culprit, is_under_way: bool) -> Iterator[str]:
     old, new = (f"{culprit.package} {version_of(recipe, culprit.package)}" for recipe in (suspect.old, suspect.new))
     commit, files = cause.commits.commit, ", ".join(culprit.files)
     is_one_commit = commit and len(commit.suspects) == 1
@@ -109,10 +109,11 @@ def _where(cause: Cause, suspect: Suspect, culprit: Culprit) -> Iterator[str]:
             f"commit {short(commit.sha)}",
         )
     span = f"in {new}" if is_one_commit else f"between {old} and {new}"
+    to_a_file, to_lines = ("" if is_under_way else f"; it was not narrowed to {it}" for it in ("a file", "lines"))
     yield {
-        "package": f"The change is {span}; it was not narrowed to a file.",
+        "package": f"The change is {span}{to_a_file}.",
         "compiled": f"The change is in compiled code of {new}: swapping its Python and data files changes nothing.",
-        "files": f"The change is in {files} of {new}; it was not narrowed to lines.",
+        "files": f"The change is in {files} of {new}{to_lines}.",
         "hunks": f"The change is in {files} of {new}.",
     }[culprit.narrowed]
     ways = {
@@ -121,7 +122,7 @@ def _where(cause: Cause, suspect: Suspect, culprit: Culprit) -> Iterator[str]:
     }
     if culprit.confirmed:
         yield f"Confirmed: {', and '.join(ways[way] for way in culprit.confirmed)}."
-    if len(culprit.confirmed) == 1:
+    if len(culprit.confirmed) == 1 and (culprit.partial or not is_under_way):
         other = f"Reverting it in {new}" if culprit.confirmed == ("applied",) else f"Applying it to {old}"
         result = "changes nothing, so it is not the whole cause" if culprit.partial else "could not be confirmed"
         yield f"{other} {result}."

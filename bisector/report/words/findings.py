@@ -16,9 +16,16 @@ from bisector.verdict import Finding, Text
 _VERBS = {"worse": "makes it worse", "better": "makes it better", "changed": "brings a change"}
 
 
+def improves_a_gate(boundary: Boundary) -> bool:
+    """There nobody has called the new lock bad."""
+    return boundary.belief.history.spec.gate and boundary.effect == "better"
+
+
 def finding(boundary: Boundary, text: Text, *, leads: bool) -> Finding:
     # The user calls the newer end bad, so a metric that it flatters is no improvement.
-    is_flattered = leads and is_contrary(boundary) and not boundary.belief.range.finds_fix
+    is_flattered = (
+        leads and is_contrary(boundary) and not (boundary.belief.range.finds_fix or improves_a_gate(boundary))
+    )
     old, new = (value if math.isfinite(value) else None for value in boundary.values or (math.nan, math.nan))
     return Finding(
         title(boundary.judge.symptom),
@@ -63,7 +70,7 @@ def sentence(boundary: Boundary, *, leads: bool) -> Text:
 
 def _role(boundary: Boundary) -> str:
     if not boundary.belief.range.finds_fix:
-        return "first bad release"
+        return "first better release" if improves_a_gate(boundary) else "first bad release"
     # A regression is never called a fix, whichever end was given as good.
     return "first release like the good end" if is_contrary(boundary) else "first fixed release"
 

@@ -137,7 +137,7 @@ def _on_the_direction(lead: Boundary) -> Iterator[Text | str]:
     if is_contrary(lead) and whole.finds_fix:
         bad = named(whole.package, whole.bad)
         yield f"The ends may be swapped: {bad}, given as bad, looks better than the good end."
-    elif is_contrary(lead):
+    elif is_contrary(lead) and not spec.gate:
         yield (
             f"By this measure {named(whole.package, lead.first)} looks better than the release before it. "
             "A bug can flatter a metric, so it is given as a change."

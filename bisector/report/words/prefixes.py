@@ -12,6 +12,7 @@ from bisector.verdict import Text
 
 # A failed guess should cost little beside the next one.
 _LONGER = 5
+_HANGS = "Raise {--timeout} or, if it hangs on both, try another {--good}."
 _NO_STEPS = "{--stop-after} found no steps: no optimizer, and no loss that is printed or logged to a tracker."
 
 
@@ -87,12 +88,18 @@ def _(reason: ends.BothTimeOut, of: Ends) -> Text:
     )
     if not (shared := shared_steps.shared_steps(good, bad)) or not (good.steps and bad.steps):
         unseen = say(_NO_STEPS) if of.spec.stop_after and not good.steps else None
-        return sentences(opening, unseen, say("Raise {--timeout} or, if it hangs on both, try another {--good}."))
+        return sentences(opening, unseen, of.other_ends(_HANGS, "Raise {--timeout}."))
     reached = of.each(*(f"reached step {steps.count:,}" for steps in (good.steps, bad.steps)))
     if stalled := [of.name(end) for end in (of.good, of.bad) if shared_steps.has_stalled(end.runs[0])]:
         hangs = f"Then {' and '.join(stalled)} took no step for most of the time."
         return sentences(
-            opening, f"{reached}.", hangs, say("Try another {--good} if that is a hang, or raise {--timeout}.")
+            opening,
+            f"{reached}.",
+            hangs,
+            of.other_ends(
+                "Try another {--good} if that is a hang, or raise {--timeout}.",
+                "If that is no hang, raise {--timeout}.",
+            ),
         )
     if shared_steps.may_differ(of.spec, good, bad):
         advice = say("Raise {--timeout}, or pass {shorter}.", shorter=stop_after(max(1, shared // 2)))

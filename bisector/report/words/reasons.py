@@ -26,7 +26,7 @@ from bisector.report.words.remedies import for_left_out, possible_remedy, remedy
 from bisector.report.words.symptoms import brief, describe, result_words, run_words, title, value_words, why_untestable
 from bisector.report.words.text import cannot_tell, counted, named, say, sentences
 from bisector.search import ends as stage
-from bisector.spec import Spec
+from bisector.spec import BAD_LOCK, GOOD_LOCK, Spec
 from bisector.trial import Failure
 from bisector.tuning import EXCLUDED_CRASH_RATE
 from bisector.verdict import Text
@@ -36,7 +36,9 @@ _MAKE_IT_REPEAT = "To compare exact values, seed all of the repro's generators a
 _OTHER_RANGE = (
     "Both are good or both are bad, so try a wider range, or a narrower one if it broke and was fixed in between."
 )
-_OTHER_BAD = say("Try another {--bad}, or have the repro print what is wrong.")
+_IN_A_GATE = {GOOD_LOCK: "the base's lock", BAD_LOCK: "the new lock"}
+_ONLY_NEW = "If the code needs the upgrade, there is nothing to compare it with: judge this one by hand."
+_MEND_IT = "Mend the repro, or its options; the check means something only if it passes with the base's lock."
 # The sentences that need no more than the names of the ends.
 _CANNOT_TELL: dict[type[Reason], str] = {
     ends.MostlySkipped: "{bad} is mostly skipped.",
@@ -60,7 +62,19 @@ class Ends:
     bad: End
 
     def name(self, end: End) -> str:
-        return named(self.spec.package, end.id)
+        return (self.spec.gate and _IN_A_GATE.get(end.id)) or named(self.spec.package, end.id)
+
+    def other_ends(self, template: str, in_a_gate: str = "", **values: object) -> Text:
+        """Advice to choose other ends. Those of a gate are given."""
+        return self.say(in_a_gate if self.spec.gate else template, **values)
+
+    @property
+    def other_bad(self) -> Text:
+        return self.other_ends("Try another {--bad}, or have the repro print what is wrong.")
+
+    @property
+    def other_range(self) -> Text:
+        return Text() if self.spec.locks else say(_OTHER_RANGE)
 
     def say(self, template: str, **values: object) -> Text:
         """`good` and `bad` are their names."""
@@ -71,6 +85,10 @@ class Ends:
 
     def each(self, good_did: str, bad_did: str) -> str:
         return f"{self.name(self.good)} {good_did} and {self.name(self.bad)} {bad_did}"
+
+
+def _as_given(of: Ends) -> str:
+    return of.name(of.good) + ("" if of.spec.gate else ", given as good,")
 
 
 def _failure(end: End) -> Failure:
@@ -88,8 +106,9 @@ def words(reason: Reason, of: Ends) -> Text:
 def _(reason: ends.UntestableEnd, of: Ends) -> Text:
     end, option = (of.good, say("{--good}")) if reason.role == "good" else (of.bad, say("{--bad}"))
     why = stored.read(why_untestable(end.runs, None).rstrip(".")) if end.runs[0].failure else "it was skipped"
-    template = "the {role} end, {end}, is untestable: {why}. Try another {option}."
-    return cannot_tell(template, role=reason.role, end=of.name(end), why=why, option=option)
+    who = of.name(end) if of.spec.gate else f"the {reason.role} end, {of.name(end)},"
+    opening = cannot_tell("{who} is untestable: {why}.", who=who, why=why)
+    return sentences(opening, of.other_ends("Try another {option}.", option=option))
 
 
 @words.register
@@ -119,14 +138,16 @@ def _(reason: ends.UnknownMetric, of: Ends) -> Text:
 def _(reason: ends.GoodEndLacksAnApi, of: Ends) -> Text:
     failure = _failure(of.good)
     return sentences(
-        of.cannot_tell("{good}, given as good, cannot run the repro: it fails with {failure}.", failure=brief(failure)),
-        possible_remedy(failure) or say("Choose a {--good} that has what the repro uses."),
+        of.cannot_tell("{it} cannot run the repro: it fails with {failure}.", it=_as_given(of), failure=brief(failure)),
+        possible_remedy(failure) or of.other_ends("Choose a {--good} that has what the repro uses.", _ONLY_NEW),
     )
 
 
 @words.register
 def _(reason: ends.EndsSwapped, of: Ends) -> Text:
     failure = _failure(of.good)
+    if of.spec.gate:
+        return sentences(of.cannot_tell("{good} fails with {it}, and {bad} passes.", it=brief(failure)), _ONLY_NEW)
     return sentences(
         of.say("The ends look swapped: {good}, given as good, fails with {it}, and {bad} passes.", it=brief(failure)),
         say("Swap {--good} and {--bad}, or choose a {--good} that can run the repro."),
@@ -140,7 +161,7 @@ def _(reason: ends.NeitherPasses, of: Ends) -> Text:
     template = "neither end passes: {good} fails with {one}, and {bad} with {other}."
     return sentences(
         of.cannot_tell(template, one=brief(one), other=brief(other)),
-        possible_remedy(one) or say("Choose a {--good} that can run the repro."),
+        possible_remedy(one) or of.other_ends("Choose a {--good} that can run the repro.", _MEND_IT),
         for_left_out(of.spec, of.good.runs[0]),
     )
 
@@ -148,8 +169,8 @@ def _(reason: ends.NeitherPasses, of: Ends) -> Text:
 @words.register
 def _(reason: ends.BothFail, of: Ends) -> Text:
     failure = _failure(of.good)
-    step = possible_remedy(failure) or say(
-        "If that is the bug, try another {--good}, or leave it out; if not, see the log and mend the repro."
+    step = possible_remedy(failure) or of.other_ends(
+        "If that is the bug, try another {--good}, or leave it out; if not, see the log and mend the repro.", _MEND_IT
     )
     if reason.values_differ:
         template = "On {bad} it is {other}. To bisect that difference, print the values in place of the assert."
@@ -159,6 +180,12 @@ def _(reason: ends.BothFail, of: Ends) -> Text:
         step,
         for_left_out(of.spec, of.good.runs[0]),
     )
+
+
+@words.register
+def _(reason: all_clear.BothDiverge, of: Ends) -> Text:
+    opening = of.say("Both ends are bad: on {good} and on {bad}, {name} ends as NaN or infinity.", name=reason.series)
+    return sentences(opening, of.other_ends("Try another {--good}, or mend the repro.", _MEND_IT))
 
 
 @words.register
@@ -182,7 +209,7 @@ def _(reason: all_clear.AllClear, of: Ends) -> Text:
     found = list(hints(reason.harmless, of.name(of.good), of.name(of.bad)))
     if alike:
         return sentences(alike, crashes, *found)
-    return sentences(of.say("Both ends are good: {good} and {bad} pass, and"), crashes, *found or [_OTHER_BAD])
+    return sentences(of.say("Both ends are good: {good} and {bad} pass, and"), crashes, *found or [of.other_bad])
 
 
 @words.register
@@ -192,14 +219,14 @@ def _(reason: identical.Identical, of: Ends) -> Text:
     opening = f"{of.name(of.good)} and {of.name(of.bad)} pass, and are identical at the same seed{rounding}"
     numbers = (one for one in results.counted if one.number(run) is not None and not (one.key and one.key[1] == COUNT))
     if (shown := next(numbers, None)) is None:
-        return sentences(f"Both ends are good: {opening}.", _OTHER_BAD)
+        return sentences(f"Both ends are good: {opening}.", of.other_bad)
     seeds = counted(len(results.pairs), "seed")
-    return sentences(f"{opening}: each {result_words(shown, run)} at seed 0 ({seeds} compared).", _OTHER_RANGE)
+    return sentences(f"{opening}: each {result_words(shown, run)} at seed 0 ({seeds} compared).", of.other_range)
 
 
 @words.register
 def _(reason: change.ExactlyEqual, of: Ends) -> Text:
-    return of.say("{good} and {bad} are identical at the same seed. Try a wider range.")
+    return sentences(of.say("{good} and {bad} are identical at the same seed."), of.other_ends("Try a wider range."))
 
 
 @words.register
@@ -217,7 +244,7 @@ def _(reason: events.TooRare | events.BothShowIt, of: Ends) -> Text:
     facts = of.each(*(describe(reason.judge, reason.judge.usable_runs(end.runs)) for end in (of.good, of.bad)))
     if isinstance(reason, events.TooRare):
         return cannot_tell("the symptom is too rare: {facts}.", facts=facts)
-    return say("Both ends are bad: {facts}. Try another {--good}.", facts=facts)
+    return sentences(f"Both ends are bad: {facts}.", of.other_ends("Try another {--good}.", _MEND_IT))
 
 
 @words.register
@@ -228,8 +255,8 @@ def _(reason: pattern.NeitherPatternMatches | pattern.PatternsSwapped | pattern.
     if isinstance(reason, pattern.PatternsSwapped):
         template = "the ends look swapped: {facts}. Swap {--good} and {--bad}, or {--good-if} and {--bad-if}."
         return cannot_tell(template, facts=facts)
-    template = "Both ends are good: {facts}. Check the pattern against `bisector logs`, or try another {--bad}."
-    return say(template, facts=facts)
+    advice = of.other_ends("Check the pattern against `bisector logs`, or try another {--bad}.")
+    return sentences(f"Both ends are good: {facts}.", advice)
 
 
 @words.register
@@ -246,7 +273,8 @@ def _(reason: level.TooNoisy, of: Ends) -> Text:
     judge = reason.judge
     return cannot_tell(
         "the ends may differ, but {seeds} runs of each cannot separate that from noise: {facts}. "
-        "Make the repro less noisy, or widen the range.",
+        "Make the repro less noisy{or_else}.",
+        or_else="" if of.spec.locks else ", or widen the range",
         seeds=_seeds(judge, of),
         facts=of.each(*(value_words(judge.measure, value) for value in judge.values(of.good.runs, of.bad.runs))),
     )
@@ -263,7 +291,7 @@ def _(reason: level.LevelsAlike, of: Ends) -> Text:
     shared = ([run for run in end.runs if run.trial.seed in seeds] or end.runs for end in (of.good, of.bad))
     template = "The ends do not differ beyond noise and {--min-effect} {spec.min_effect:g}: {facts}{bound}."
     return sentences(
-        of.say(template, facts=of.each(*(describe(judge, runs) for runs in shared)), bound=bound), _OTHER_RANGE
+        of.say(template, facts=of.each(*(describe(judge, runs) for runs in shared)), bound=bound), of.other_range
     )
 
 

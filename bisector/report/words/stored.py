@@ -81,8 +81,10 @@ def with_records(verdict: Verdict) -> Verdict:
     opening = verdict.findings[0].message if verdict.findings else ""
     opening = opening if verdict.message.startswith(opening) else ""
     message = Text((*read(opening).pieces, *read(verdict.message.removeprefix(opening)).pieces))
+    are_both_bad = "Both ends are bad" in verdict.message
     return replace(
         verdict,
+        both_ends=None if verdict.outcome != "no_difference" else "bad" if are_both_bad else "good",
         contrast=verdict.contrast or verdict.message.partition(": ")[2].removesuffix("."),
         findings=tuple(map(_with_records, verdict.findings)),
         texts=(message, *(read(finding.message) for finding in verdict.findings)),

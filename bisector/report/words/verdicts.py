@@ -64,9 +64,9 @@ def _without_a_search(reason: Reason, ends: reasons.Ends) -> Verdict:
     if isinstance(reason, BadInput):
         found = Verdict("error", "", fault="input")
     elif isinstance(reason, NoDifference):
-        found = Verdict("no_difference", "", ends="same")
+        found = Verdict("no_difference", "", ends="same", both_ends="bad" if reason.are_both_bad else "good")
     elif isinstance(reason, AgreeSoFar):
-        found = Verdict("inconclusive", "", ends="same")
+        found = Verdict("inconclusive", "", ends="same", both_ends="bad" if reason.alike.are_both_bad else "good")
     else:
         found = Verdict("inconclusive", "", ends="better" if isinstance(reason, EndsSwapped) else None)
     left_out = notes.not_compared(ends.bad.passed[0]) if isinstance(reason, AllClear) else []

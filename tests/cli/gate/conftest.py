@@ -1,0 +1,42 @@
+import json
+import os
+
+import pytest
+
+from tests.rig.projects import Project
+
+TRAINING = """import random, toy
+noise = random.random() / 100
+for step in range(20):
+    print(f"step {step} loss={1 + (toy.N >= 7) + noise + 4 / (1 + step):.4f}")
+"""
+
+
+@pytest.fixture(autouse=True)
+def _not_in_a_ci(monkeypatch):
+    for name in [name for name in os.environ if name.startswith(("GITHUB_", "CI_"))]:
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture(scope="session")
+def others(index):
+    """Packages that no repro here needs."""
+    index.publish_toy("bystander", ["1.0", "2.0", "3.0"])
+
+
+@pytest.fixture
+def project(tmp_path, others):
+    return Project.started(tmp_path / "project", {"train.py": TRAINING})
+
+
+@pytest.fixture
+def check(machine, project):
+    """Gives the finished command, with its JSON as `result` if that was asked for."""
+
+    def run(*words, inside=project, folder=".", env=None):
+        machine.folder = inside.path / folder
+        done = machine.cli("check", *words, env=inside.variables | (env or {}))
+        done.result = json.loads(done.stdout) if "--json" in words else None
+        return done
+
+    return run

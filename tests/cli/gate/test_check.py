@@ -1,0 +1,178 @@
+"""`bisector check` in real git projects, with locks that their own tools wrote."""
+
+import re
+
+import pytest
+
+from tests.cli.gate.conftest import TRAINING
+
+QUICK = "explain = false"
+
+
+def pins(toy, bystander="1.0"):
+    return f"toy=={toy}\nbystander=={bystander}\n"
+
+
+def upgraded(project, base, new, files=None):
+    project.commit({"requirements.txt": base, **(files or {})})
+    project.branch("upgrade")
+    project.commit({"requirements.txt": new})
+
+
+@pytest.mark.parametrize("kind", ["requirements.txt", "uv.lock", "poetry.lock"])
+def test_a_project_through_its_pull_requests(project, check, index, kind):
+    project.lock(kind, index, {"toy": "1.0.0", "bystander": "1.0"}, QUICK)
+    project.commit()
+    project.branch("words")
+    project.commit({"README.md": "No pin moves."})
+    done = check("--json")
+    assert (done.returncode, done.result["status"], done.result["runs"], done.result["id"]) == (0, "passed", 0, None)
+
+    project.branch("healthy")
+    project.lock(kind, index, {"toy": "1.1.0", "bystander": "2.0"}, QUICK)
+    project.commit()
+    done = check("--json")
+    assert (done.returncode, done.result["status"], done.result["both_ends"]) == (0, "passed", "good"), done.stderr
+    assert done.result["runs"] <= 14 and done.result["moved"][1] == {"package": "toy", "base": "1.0.0", "new": "1.1.0"}
+
+    project.branch("harmful")
+    project.lock(kind, index, {"toy": "1.3.0", "bystander": "3.0"}, QUICK)
+    project.commit()
+    done = check("--json")
+    found = [done.result[name] for name in ("status", "package", "before", "first")]
+    assert (done.returncode, found) == (1, ["regressed", "toy", "1.2.0", "1.2.1"]), done.stderr
+    assert done.result["reused"] > 0 and project.git("status", "--porcelain", "--ignored") == ""
+
+    done = check("--fix", "--json")
+    assert done.result["fix"]["pins"] == [{"package": "toy", "base": "1.3.0", "new": "1.2.0"}], done.result["fix"]
+    changed = project.git("diff", "--name-only").split()
+    assert changed == sorted({kind} if kind == "requirements.txt" else {kind, "pyproject.toml"})
+    assert project.is_accepted(kind, index)
+    done = check("--json")
+    assert (done.returncode, [pin["new"] for pin in done.result["moved"]]) == (0, ["3.0", "1.2.0"])
+
+    project.write({"train.py": "import toy\nraise ValueError('broken anyway')\n"})
+    done = check("--json")
+    assert (done.returncode, done.result["status"], done.result["both_ends"]) == (2, "unknown", "bad")
+    assert not re.search("--good|--bad|good lock|bad lock", done.result["message"])
+
+    project.write({"train.py": "import time, toy\ntime.sleep(60)\n"})
+    done = check("--timeout", "0.5")
+    assert done.returncode == 2 and "both ends time out" in done.stdout and "--good" not in done.stdout
+
+
+def test_the_answer_at_a_glance_and_in_the_summary(project, check, tmp_path):
+    upgraded(project, pins("1.2.0"), pins("1.2.1", "2.0"))
+    done = check(env={"GITHUB_STEP_SUMMARY": str(tmp_path / "summary")})
+    lines = done.stdout.splitlines()
+    assert done.returncode == 1 and len(lines) <= 20
+    assert re.fullmatch(r"Regressed: 2 pins moved in requirements.txt since main \(\w+\): .*", lines[0])
+    assert lines[1].startswith("toy 1.2.1 is the first bad release") and "+N = 7" in lines
+    assert lines[-2] == "To go back to toy 1.2.0 and keep the other pins: bisector check --fix"
+    assert lines[-1].endswith("--verbose") and "pins that differ" not in done.stdout
+    assert "Looking for the pin at fault." in done.stderr and "not narrowed" not in done.stderr
+    summary = (tmp_path / "summary").read_text()
+    assert "toy 1.2.1 is the first bad release" in summary.partition("<details>")[0]
+    assert "| bystander | 1.0 | 2.0 |" in summary.partition("<details>")[2]
+    assert "pins that differ" in check("--verbose").stdout
+
+
+def test_the_runs_of_a_merged_upgrade_serve_the_next_one_until_the_code_changes(project, check):
+    upgraded(project, pins("1.0.0"), pins("1.0.1"))
+    first = check("--json").result
+    project.git("switch", "main")
+    project.git("merge", "upgrade")
+    project.branch("next")
+    project.commit({"requirements.txt": "toy==1.0.2\n"})
+    second = check("--json").result
+    assert (first["reused"], second["status"]) == (0, "passed") and second["runs"] < first["runs"] <= second[
+        "reused"
+    ] + 5
+    project.write({"train.py": TRAINING + "# changed\n"})
+    assert check("--json").result["reused"] == 0
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_fix_keeps_every_other_byte_of_each_file(project, check, encoding):
+    def files(version):
+        pinned = "# Größe\r\n--extra-index-url https://me:s3cret@example.org/simple\n"
+        pinned += f"Toy == {version} ; python_version>'3' # ours\r\n\r\nbystander==1.0"
+        return {"requirements.txt": "-r pins/all.txt\n", "pins/all.txt": pinned.encode(encoding)}
+
+    project.commit(files("1.2.0"))
+    project.write(files("1.2.2") | {"train.py": "import toy\nassert toy.N < 8\n"})
+    done = check("--fix", "--no-explain")
+    assert done.returncode == 1 and "Mended pins/all.txt: toy 1.2.2 to 1.2.1." in done.stdout
+    assert all(
+        (project.path / name).read_bytes() == (text if isinstance(text, bytes) else text.encode())
+        for name, text in files("1.2.1").items()
+    )
+    assert "s3cret" not in done.stdout + done.stderr
+
+
+def test_fix_writes_nothing_that_has_not_passed(project, check, index):
+    """Here Poetry locks something other than what was asked."""
+    project.lock("poetry.lock", index, {"toy": "1.2.0"}, QUICK)
+    project.commit({"train.py": "import toy\nassert toy.N < 7\n", ".gitignore": "bin/\n"})
+    project.lock("poetry.lock", index, {"toy": "1.2.1"}, QUICK)
+    project.write({"bin/poetry": '#!/bin/sh\nsed -i \'s/"1.2.0"/"1.3.0"/\' poetry.lock\n'})
+    (project.path / "bin/poetry").chmod(0o755)
+    before = project.git("diff")
+    fix = check("--fix", "--json", env={"PATH": f"{project.path}/bin:{project.variables['PATH']}"}).result["fix"]
+    assert fix["files"] == [] and "does not pass" in fix["message"] and "toy<1.2.1" in fix["message"]
+    assert project.git("diff") == before
+
+
+@pytest.mark.parametrize(
+    ("script", "options", "code", "words"),
+    [
+        (TRAINING.replace(">= 7", "< 7"), [], 0, "The result is better"),
+        (TRAINING.replace(">= 7", "< 7") + "print(f'accuracy={0.9 - 0.03 * (toy.N >= 7) + noise}')", [], 1, "accuracy"),
+        ("import toy\nprint('classes', 'a' if toy.N < 7 else 'b')", [], 1, "toy 1.2.1"),
+        ("import toy\nassert toy.N >= 7", [], 2, "If the code needs the upgrade"),
+        ("import toy\nfor step in range(20): print(f'step {step} loss=nan')", [], 2, "loss ends as NaN"),
+        (TRAINING.replace("toy.N >= 7", "0"), ["--stop-after", "8"], 0, "first 8 steps. Later steps were not run"),
+    ],
+    ids=["better", "better and worse", "changed", "only the new lock passes", "both diverge", "a prefix"],
+)
+def test_what_passes(project, check, script, options, code, words):
+    upgraded(project, pins("1.2.0"), pins("1.2.1"), {"train.py": script})
+    done = check("--no-explain", *options)
+    assert done.returncode == code and words in done.stdout, done.stdout
+
+
+def test_a_pin_that_did_not_run_is_named(project, check):
+    files = {"requirements.txt": "toy==1.0.0\n-c constraints.txt\n", "constraints.txt": "bystander==1.0\n"}
+    project.commit(files)
+    project.write({"constraints.txt": "bystander==2.0\n"})
+    done = check()
+    assert done.returncode == 0 and "Not tested, since the repro runs without: bystander." in done.stdout
+
+
+def test_a_limit_that_only_the_projects_build_tells_does_not_override_the_locks(project, check):
+    backend = """import zipfile
+def build_wheel(folder, *more):
+    with zipfile.ZipFile(f"{folder}/mine-1-py3-none-any.whl", "w") as wheel:
+        head = "Metadata-Version: 2.1\\nName: mine\\nVersion: 1\\n"
+        wheel.writestr("mine-1.dist-info/METADATA", head + "Requires-Dist: toy<=1.2.0\\n")
+        wheel.writestr("mine-1.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n")
+    return "mine-1-py3-none-any.whl"
+"""
+    build = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
+    files = {"pyproject.toml": build, "backend.py": backend, "train.py": "import toy\nassert toy.N < 7\n"}
+    upgraded(project, pins("1.2.0"), pins("1.2.1"), files)
+    assert check("--json", "--no-explain").result["first"] == "1.2.1"
+
+
+def test_the_machines_fault_is_told_apart_and_reaches_the_summary(project, check, machine, own_index, tmp_path):
+    upgraded(project, pins("1.0.0"), pins("1.0.1"))
+    own_index.failures = 10**6
+    machine.values |= {
+        "index_url": own_index.simple,
+        "index_retries": 0,
+        "outage_attempts": 1,
+        "home": tmp_path / "home",
+    }
+    done = check("--json", env={"GITHUB_STEP_SUMMARY": str(tmp_path / "summary")})
+    assert (done.returncode, done.result["status"]) == (3, "unknown")
+    assert "Unknown: 1 pin moved" in (tmp_path / "summary").read_text()
