@@ -7,7 +7,6 @@ import argparse
 import contextlib
 import json
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -15,36 +14,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from packaging.utils import parse_wheel_filename
-
 from benchmarks.ordinary.histories import VERSIONS, Grade, History, draw, grade, made_up, meets_targets, summary
+from benchmarks.ordinary.publishing import PACKAGE, publish_histories, publish_requirements
 from benchmarks.product import Product, at_commit, folder
 from bisector.settings import Settings
 from tests.rig.index import PackageIndex
-
-PACKAGE = "ordinary"
-# The edits were measured on numpy 1.26, which has no wheels for Python 3.13.
-REQUIREMENTS = ["numpy==1.26.4; python_version < '3.13'", "matplotlib>=3.10,<3.11"]
-DAYS_BETWEEN_RELEASES = 3
-
-
-def _publish_requirements(index: PackageIndex) -> None:
-    with tempfile.TemporaryDirectory() as wheels:
-        download = [sys.executable, "-m", "pip", "download", "--quiet", "--only-binary=:all:", "--dest", wheels]
-        subprocess.run([*download, *REQUIREMENTS], check=True)
-        for path in Path(wheels).iterdir():
-            index.add(parse_wheel_filename(path.name)[0], (path.name, path.read_bytes()))
-
-
-def _publish_histories(index: PackageIndex, histories: Sequence[History]) -> None:
-    """One package holds a library for each history, so that they all share the environments."""
-    for position, version in enumerate(VERSIONS):
-        files = {
-            f"{PACKAGE}/{history.name}/{name}": text
-            for history in histories
-            for name, text in history.library(position).items()
-        }
-        index.publish(PACKAGE, version, day=DAYS_BETWEEN_RELEASES * position, requires=["numpy"], files=files)
 
 
 def _bisect(product: Product, settings: Settings, history: History, jobs: int | None) -> dict[str, Any]:
@@ -67,8 +41,8 @@ def _measure(product: Product, home: Path, histories: Sequence[History], jobs: i
     started = time.monotonic()
     with PackageIndex() as index:
         index.serves_metadata = True
-        _publish_requirements(index)
-        _publish_histories(index, histories)
+        publish_requirements(index)
+        publish_histories(index, histories)
         settings = Settings(home=home, database_url=None, index_url=index.simple)
         for history in histories:
             result = _bisect(product, settings, history, jobs)

@@ -167,5 +167,5 @@ def _found_in(folder: Path) -> list[LockFile]:
         return list(locks.values())
     raise InputError(
         f"There is no lock in {folder}: no {', '.join(declared.LOCK_FILES[:3])} or the like, and no "
-        "requirements.txt with exact versions. Commit one, as from `pip freeze` or `uv lock`, or name yours with --lock."
+        "requirements.txt with exact versions. Commit one, as from `pip freeze`, or name yours with --lock."
     )

@@ -61,7 +61,7 @@ class Loopback:
                     if self.command != "HEAD":
                         self.wfile.write(content)
 
-            do_GET = do_POST = do_HEAD = respond
+            do_GET = do_POST = do_PATCH = do_HEAD = respond
 
             def log_message(self, *_):
                 pass
