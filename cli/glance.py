@@ -7,6 +7,7 @@ from enum import IntEnum
 from rich.cells import cell_len
 
 from bisector.commits import short
+from bisector.report import safe_lock_words
 from bisector.report.formatting import all_notes, clean, other_findings
 from bisector.report.schemas import Bisection, Report
 from cli import terminal
@@ -82,27 +83,36 @@ def _evidence(report: Report) -> Iterator[_Item]:
 
 def _next_steps(head: Bisection) -> Iterator[_Item]:
     if head.since:
-        how = f" To find the fix: {head.since.command}" if head.since.command else ""
-        yield _item(_Need.NOTE if head.since.status == "unknown" else _Need.WHERE, head.since.message + how)
+        yield _item(_Need.NOTE if head.since.status == "unknown" else _Need.WHERE, head.since.message)
+        if head.since.command:
+            yield _item(_Need.MORE_EVIDENCE, f"To find the fix: {head.since.command}")
     if head.diagnosis and head.diagnosis.operation:
         yield _item(_Need.WHERE, f"A script to file: bisector show {head.id} --minimal")
 
 
-def _to_avoid_it(head: Bisection) -> str:
-    constraint = f"To avoid the bug: {head.culprit.constraint}" if head.culprit and head.culprit.constraint else ""
-    return "; ".join(filter(None, [constraint, head.safe_lock and terminal.on_the_safe_lock(head)]))
+def _to_avoid_it(head: Bisection) -> Iterator[_Item]:
+    if head.safe_lock and (warning := safe_lock_words.warning(head)):
+        diff = clean(head.safe_lock_changes.diff).splitlines() if head.safe_lock_changes else []
+        if 0 < len(diff) <= _LONGEST_DIFF:
+            yield _Item(_Need.WHERE, [f"{clean(warning)} Change these lines:", *diff], "diff")
+        else:
+            yield _item(_Need.WHERE, f"{warning} --verbose shows the lines to change.")
+    elif head.safe_lock:
+        yield _item(_Need.ALWAYS, terminal.on_the_safe_lock(head))
+    if head.culprit and head.culprit.constraint:
+        yield _item(_Need.ALWAYS, f"To avoid the bug: {head.culprit.constraint}", "bold")
 
 
 def print_glance(report: Report, opening: Sequence[str] = (), next_step: str | None = None) -> None:
     """A check has an `opening` and a `next_step` of its own."""
     out, head = terminal.console(), report.bisection
     title, *answer = opening or [head.message]
-    step = _to_avoid_it(head) if next_step is None else next_step
+    to_do = _to_avoid_it(head) if next_step is None else [_item(_Need.ALWAYS, next_step, "bold")] if next_step else []
     notes = [_item(_Need.NOTE, note, "dim") for note in all_notes(report)]
     parts = [
         [_item(_Need.ALWAYS, title, "bold"), *(_item(_Need.ALWAYS, one) for one in answer), *_what_and_where(report)],
         [*_evidence(report), *notes],
-        [*_next_steps(head), *([_item(_Need.ALWAYS, step, "bold")] if step else [])],
+        [*_next_steps(head), *to_do],
     ]
 
     def height(item: _Item) -> int:

@@ -100,9 +100,7 @@ def print_diff(diff: str) -> None:
 
 
 def on_the_safe_lock(head: Bisection) -> str:
-    if safe_lock_words.warning(head):
-        return f"the lines to change in your lock: bisector show {head.id} --verbose"
-    return f"a safe lock, which can replace your bad one: bisector show {head.id} --safe-lock > safe-lock.txt"
+    return f"The safe lock, which can replace your bad one: bisector show {head.id} --safe-lock > safe-lock.txt"
 
 
 def costs(head: Bisection) -> str:
@@ -115,7 +113,7 @@ def costs(head: Bisection) -> str:
 def _print_safe_lock(head: Bisection) -> None:
     command = f"bisector show {head.id} --safe-lock"
     if not (warning := safe_lock_words.warning(head)):
-        print(f"\nThe safe lock, which can replace your bad one: {command} > safe-lock.txt")
+        print(f"\n{on_the_safe_lock(head)}")
     elif head.safe_lock_changes:
         print(f"\n{clean(warning)} Change these lines:")
         print_diff(head.safe_lock_changes.diff)

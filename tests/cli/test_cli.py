@@ -24,9 +24,10 @@ def repros(tmp_path):
 def test_run_then_list_show_and_logs(machine, tmp_path):
     done = machine.cli("run", "train.py", *RANGE, env={"GITHUB_STEP_SUMMARY": str(tmp_path / "summary")})
     assert done.returncode == 0 and "\x1b" not in done.stdout + done.stderr
-    assert done.stdout.splitlines()[-1].startswith("toy 1.2.1 is the first bad release")
-    assert all(words in done.stdout for words in ("good (inferred)", "pins that differ", "1.2.1 (bad)"))
+    assert done.stdout.startswith("toy 1.2.1 is the first bad release") and len(done.stdout.splitlines()) <= 20
     [bisection] = json.loads(machine.cli("list", "--json").stdout)["items"]
+    verbose = machine.cli("show", bisection["id"], "--verbose").stdout
+    assert all(words in verbose for words in ("good (inferred)", "pins that differ", "1.2.1 (bad)"))
     assert machine.cli("show", bisection["id"][:4]).stdout == done.stdout
     markdown = machine.cli("show", bisection["id"], "--markdown").stdout
     assert "--no-deps toy==1.2.0" in markdown and markdown == (tmp_path / "summary").read_text()

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from bisector.explain.cause import CommitNote, PackageNote
-from bisector.judges.comparison import BadInput, CannotTell, NoDifference, Reason
+from bisector.judges.comparison import BadInput, BothBad, CannotTell, NoDifference, Reason
 from bisector.judges.events import EventJudge
 from bisector.judges.judge import Judge
 from bisector.judges.measures import Measure
@@ -33,7 +33,7 @@ def test_every_measure_and_judge_has_words(base, words):
 
 
 def test_every_reason_has_words():
-    kinds = concrete(Reason) - {BadInput, CannotTell, NoDifference}
+    kinds = concrete(Reason) - {BadInput, BothBad, CannotTell, NoDifference}
     by_the_table = {kind for kind in kinds if reasons.words.dispatch(kind) is reasons.words.dispatch(object)}
     assert by_the_table == set(reasons._CANNOT_TELL) and all(issubclass(kind, CannotTell) for kind in by_the_table)
 

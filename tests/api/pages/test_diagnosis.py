@@ -39,7 +39,7 @@ def test_all_three_levels_are_shown_everywhere(page, fleet, machine):
     expect(page.locator("#finding-1 path.first-step")).to_have_attribute("d", "M75.0 0V100")
     expect(page.locator("#chart-notes")).to_contain_text("first difference, in step 15")
 
-    terminal, markdown = (machine.cli("show", bisection, *flags).stdout for flags in ([], ["--markdown"]))
+    terminal, markdown = (machine.cli("show", bisection, flag).stdout for flag in ("--verbose", "--markdown"))
     assert all(words in terminal and words in markdown.replace("\\", "") for words in levels)
     assert "first difference" in terminal and "unconfirmed: aaaaaaaaaa" in terminal
     assert "the gradient of `net` has" in markdown
