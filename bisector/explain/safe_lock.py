@@ -17,6 +17,8 @@ from bisector.explain.pins import which_pin
 from bisector.judges import ends
 from bisector.judges.comparison import Comparison, MoreRuns, NoDifference
 from bisector.judges.judge import Judge
+from bisector.judges.level import LevelJudge
+from bisector.judges.results import Results
 from bisector.locks.ends import from_elsewhere
 from bisector.locks.safe.records import SafeLock
 from bisector.search.history import History
@@ -92,6 +94,8 @@ def _compare_with_the_good_lock(oracle: Oracle, history: History) -> Comparison:
     compared = ends.compare(spec, good, held, thorough=False, are_neighbours=True)
     # Ruling out any shift takes many runs, and being like the good lock only a few.
     may_stop = isinstance(compared, MoreRuns) and held.usable(judge) and not judge.at_one_seed
+    # Being rid of a crash says nothing of the numbers, which the bad lock never gave.
+    may_stop = may_stop and (isinstance(judge, LevelJudge) or not Results(spec, good, held).differing)
     if may_stop and not ends.compare_inside(spec, good, held) and oracle.are_old(held.runs):
         return NoDifference()
     return compared

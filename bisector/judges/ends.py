@@ -124,7 +124,8 @@ def _compare_at_the_same_seed(finder: SymptomFinder, clean_runs: int) -> Compari
         return None
     if not finder.series_names and (spec.metric or spec.judge == "metric"):
         return None
-    if identical.look_identical(finder, finder.further_events):
+    # A test that is skipped fails no run.
+    if identical.look_identical(finder, [*finder.further_events, *failing_tests(finder.good.runs, finder.bad.runs)]):
         found = identical.runs_needed(finder, clean_runs) or compare_repeats(finder) or finder.volatile_shift()
         return found or all_clear(finder, identical.Identical(finder))
     # What differs may only be a time or an id, and one repeat shows that more cheaply than seeds do.

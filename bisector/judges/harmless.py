@@ -82,7 +82,7 @@ def _new_warning(results: Results) -> str | None:
 
 
 def _new_library_line(results: Results) -> str | None:
-    """Not a line that only has other numbers, nor one that is another on each run, such as a run's id."""
+    """Not a table's border, a line that only has other numbers, or one that is another on each run, such as an id."""
     if not results.pairs or not all(run.output for run in results.pairs[0]) or results.pairs[0][1].tests:
         return None
     on_good, on_bad = (
@@ -90,7 +90,7 @@ def _new_library_line(results: Results) -> str | None:
         for end in (results.good, results.bad)
     )
     new = set(on_bad[0]).intersection(*on_bad).difference(*on_good)
-    return next((line for wording, line in on_bad[0].items() if wording in new), None)
+    return next((line for wording, line in on_bad[0].items() if wording in new and any(map(str.isalpha, line))), None)
 
 
 def _shifts(results: Results) -> list[tuple[Measure, float, float]]:

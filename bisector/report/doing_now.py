@@ -23,9 +23,9 @@ _BY_LOOKUP = {
 def doing_now(pending: Sequence[Trial | Lookup], head: Bisection) -> str:
     if head.is_over:
         return ""
-    otherwise = "Looking for the package at fault." if head.outcome else head.message
     if not pending or head.state == "queued":
-        return otherwise
+        return "Explaining." if head.outcome else head.message
+    otherwise = "Looking for the package at fault." if head.outcome else head.message
     if isinstance(request := pending[-1], Lookup):
         return _BY_LOOKUP.get(request.kind, otherwise)
     if request.overlay or request.trace:

@@ -15,6 +15,7 @@ from bisector.repro.bundle import Repro
 from bisector.repro.project import Project
 
 _PREFERRED_SCRIPTS = ("repro.py", "train.py", "main.py")
+_LAUNCHER = re.compile(r"(uv|poetry|pdm|pipenv)\s+run\s+((--frozen|--locked|--no-sync|--quiet|-q|--)\s+)*")
 _FIXTURES = {"tmp_path", "tmpdir", "monkeypatch", "capsys", "capfd", "caplog", "recwarn", "request", "tmp_path_factory"}
 
 
@@ -68,8 +69,22 @@ def only_script(name: str, files: Mapping[str, bytes], project: Project) -> str:
     raise InputError(f'Say how to run {name} with --command, such as --command "python train.py". {found}', "command")
 
 
+def _without_launcher(command: str) -> str:
+    """A trial's environment is made and active already, so `uv run` and its like have nothing to do."""
+    if not (launcher := _LAUNCHER.match(command)):
+        return command
+    rest = command[launcher.end() :]
+    if rest.startswith("-"):
+        raise InputError(
+            f"Leave `{launcher[0].strip()}` and its options out of the command: Bisector makes the environment itself. "
+            "For an extra or a group, use --extra NAME.",
+            "command",
+        )
+    return f"python {rest}" if re.match(r"\S+\.py\s", rest) else rest
+
+
 def with_command(repro: Repro, command: str, project: Project) -> Repro:
-    command = command.strip()
+    command = _without_launcher(command.strip())
     if command in repro.files and command.endswith(".py"):
         content = repro.files[command]
         is_test = holds_only_tests(content) or (

@@ -7,6 +7,7 @@ import posixpath
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from fnmatch import fnmatch
 from typing import Any
 
 from packaging.dependency_groups import DependencyGroupResolver
@@ -43,6 +44,8 @@ class Project:
     roots: list[str] = field(default_factory=lambda: ["."])
     elsewhere: dict[str, str] = field(default_factory=dict)
     needs_build: bool = False
+    # Of a workspace whose root is no project itself: patterns for the folders of its members, which uv installs all.
+    members: list[str] = field(default_factory=list)
     # Why each of these cannot be read. That matters only once it is asked for.
     broken_groups: dict[str, str] = field(default_factory=dict)
 
@@ -76,7 +79,8 @@ class Project:
 def read(files: Files) -> Project:
     """With the members of its workspace, and other projects inside it that it depends on."""
     project = _read_one(files)
-    inner = [posixpath.dirname(path) for path in files if path.endswith("/pyproject.toml")] if project.elsewhere else []
+    has_members = project.elsewhere or project.members
+    inner = [posixpath.dirname(path) for path in files if path.endswith("/pyproject.toml")] if has_members else []
     members = {}
     for folder in inner[:_MOST_MEMBERS]:
         with contextlib.suppress(InputError):
@@ -84,6 +88,10 @@ def read(files: Files) -> Project:
                 {path[len(folder) + 1 :]: files[path] for path in files if path.startswith(f"{folder}/")}
             )
             members[canonicalize_name(member.name)] = folder, member
+    for name, (folder, _) in members.items():
+        if any(fnmatch(folder, posixpath.normpath(pattern)) for pattern in project.members):
+            project.dependencies.append(name)
+            project.elsewhere[name] = "workspace"
     for lines in (project.dependencies, *project.groups.values()):
         pending, lines[:], seen = list(lines), [], set()
         for line in pending:
@@ -199,6 +207,8 @@ def _pyproject(project: Project, files: Files) -> None:
         for each in sources if isinstance(sources, list) else [sources]:
             if "index" not in each:
                 project.elsewhere[canonicalize_name(name)] = _place(each) or "workspace"
+    if not table:
+        project.members = list(map(str, tools.get("uv", {}).get("workspace", {}).get("members", [])))
     entry_points = {"console_scripts": table.get("scripts"), "gui_scripts": table.get("gui-scripts")}
     for group, targets in (entry_points | table.get("entry-points", {})).items():
         if targets:

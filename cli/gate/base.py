@@ -5,7 +5,7 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -83,17 +83,27 @@ def _tracking(git: Git, branch: str) -> str:
 
 
 def _default_branch(git: Git) -> str:
-    if target := git.answer("symbolic-ref", "--quiet", _tracking(git, "HEAD")):
-        return target.removeprefix(_tracking(git, ""))
-    usual = [name for name in _USUAL_BRANCHES if git.commit(_tracking(git, name)) or git.commit(f"refs/heads/{name}")]
-    if not usual and git.remote:
-        usual = re.findall(r"ref: refs/heads/(\S+)\tHEAD", git.answer("ls-remote", "--symref", git.remote, "HEAD"))
-    if not usual:
+    own = git.answer("branch", "--show-current")
+
+    def trusted(stated: Sequence[str]) -> list[str]:
+        """A clone of a working copy takes whatever branch was checked out there for the default."""
+        return [name for name in stated if name and (name != own or name in _USUAL_BRANCHES)]
+
+    stated = [git.answer("symbolic-ref", "--quiet", _tracking(git, "HEAD")).removeprefix(_tracking(git, ""))]
+    here = [name for name in _USUAL_BRANCHES if git.commit(_tracking(git, name)) or git.commit(f"refs/heads/{name}")]
+    names = trusted(stated) or here
+    if not names and git.remote:
+        listed = git.answer(
+            "ls-remote", "--symref", git.remote, "HEAD", *(f"refs/heads/{one}" for one in _USUAL_BRANCHES)
+        )
+        stated += re.findall(r"ref: refs/heads/(\S+)\tHEAD", listed)
+        names = trusted(stated) or [name for name in _USUAL_BRANCHES if f"\trefs/heads/{name}" in listed]
+    if not (names := names or list(filter(None, stated))):
         raise InputError(
             f"The default branch is not known: this project has none of {', '.join(_USUAL_BRANCHES)}. Name the "
             "commit from before the upgrade, as in --base HEAD~1."
         )
-    return usual[0]
+    return names[0]
 
 
 def _fork_from(git: Git, branch: str) -> str:

@@ -19,7 +19,7 @@ from cli import backends, glance, progress, reading, terminal
 from cli.gate import config, fixing
 from cli.gate.base import Base, find_base
 from cli.gate.git import Git
-from cli.gate.lock_files import Upgrade, find_upgrade
+from cli.gate.lock_files import Upgrade, at_the_base, find_upgrade, in_the_tree
 from cli.gate.result import Checked, move_words, status_of
 
 
@@ -27,8 +27,9 @@ def check(defaults: Mapping[str, Any], typed: Mapping[str, Any], types: Mapping[
     """`typed` has the options that were given on the command line. Gives the exit code."""
     checked, asked = Checked(), {**defaults, **typed}
     try:
-        git = Git.around(Path.cwd())
-        folder = config.project_folder(Path.cwd().resolve(), git.root)
+        start = Path(asked["source"] if os.path.isdir(asked["source"]) else ".").resolve()
+        git = Git.around(start)
+        folder = config.project_folder(start, git.root)
         from_the_file, from_the_line = config.configured(folder, types), _as_seen_from(folder, typed)
         asked = {**defaults, **from_the_file, **from_the_line}
         asked["env"] = [*from_the_file.get("env", ()), *from_the_line.get("env", ())]
@@ -57,9 +58,10 @@ def _check(checked: Checked, git: Git, folder: Path, asked: Mapping[str, Any]) -
     checked.base = find_base(git, asked["base"])
     upgrade = find_upgrade(git, folder, checked.base, asked["lock"])
     checked.lock, checked.moved = upgrade.new.path, upgrade.moved
+    asked = _with_python(checked, git, folder, upgrade, asked)
     if not upgrade.moved:
         checked.status = "passed"
-        checked.hint = "" if asked["base"] else _if_the_last_commit_moved_any(git, folder, checked.base, checked.lock)
+        checked.hints += [] if asked["base"] else _if_head_is_the_base(git, folder, checked.base, checked.lock)
         return
     if asked["dry_run"]:
         checked.status = None
@@ -69,26 +71,52 @@ def _check(checked: Checked, git: Git, folder: Path, asked: Mapping[str, Any]) -
             show(*_question(asked, upgrade), asked["server"], as_json=False)
         return
     backend = backends.connect(asked["server"])
-    checked.report = report = _compare(backend, asked, upgrade)
+    given, options = _question(asked, upgrade)
+    checked.ignored = _ignored_among(folder / asked["source"], given)
+    checked.report = report = _run(backend, asked, given, options)
     checked.status, checked.document = status_of(report.bisection), backend.document(report.bisection.id, "md")
     if asked["fix"] and checked.status == "regressed":
         run = partial(_compare, backend, {**asked, "no_explain": True, "fresh": False})
         checked.fix = fixing.fix(git, folder, upgrade, report, run)
 
 
-def _if_the_last_commit_moved_any(git: Git, folder: Path, base: Base, lock: str) -> str:
-    """On the default branch the base is HEAD, and an upgrade that was just committed there would go unseen."""
-    if base.commit == git.commit("HEAD") and (parent := git.commit("HEAD~1")):
-        with contextlib.suppress(InputError):
-            if find_upgrade(git, folder, Base("HEAD~1", parent), lock).moved:
-                return "HEAD is the base itself. Its commit did move pins; to check those: bisector check --base HEAD~1"
-    return ""
+def _if_head_is_the_base(git: Git, folder: Path, base: Base, lock: str) -> list[str]:
+    """So it is on the default branch, where an upgrade that was just committed would go unseen."""
+    if base.commit != git.commit("HEAD"):
+        return []
+    parent, may_have_moved = git.commit("HEAD~1"), git.is_shallow
+    with contextlib.suppress(InputError):
+        may_have_moved = (
+            bool(find_upgrade(git, folder, Base("HEAD~1", parent), lock).moved) if parent else may_have_moved
+        )
+    return ["HEAD is the base itself. To check its own commit: bisector check --base HEAD~1"] if may_have_moved else []
 
 
-def _projects_python() -> str | None:
-    path = Path(".python-version")
-    stated = re.match(r"\s*(3\.\d+)", source.decode(path.read_bytes(), path.name)) if path.is_file() else None
-    return stated and stated[1]
+def _with_python(
+    checked: Checked, git: Git, folder: Path, upgrade: Upgrade, asked: Mapping[str, Any]
+) -> Mapping[str, Any]:
+    """That of `.python-version` at the base, on which the repro is known to work. A lock that names one has its way."""
+    if asked["python"] or upgrade.old.lock.python or upgrade.new.lock.python or checked.base is None:
+        return asked
+    contents = (
+        read(".python-version") or b"" for read in (at_the_base(git, folder, checked.base), in_the_tree(folder))
+    )
+    old, new = (
+        found and found[1]
+        for found in (re.match(r"\s*(3\.\d+)", source.decode(one, ".python-version")) for one in contents)
+    )
+    if old and new and old != new:
+        checked.hints.append(f"The move from Python {old} to {new} in .python-version is not checked.")
+    return {**asked, "python": old or new}
+
+
+def _ignored_among(folder: Path, given: Given) -> list[str]:
+    """Files of the repro that a fresh checkout lacks, such as a model that an earlier run saved."""
+    if isinstance(given.content, bytes) or not folder.is_dir():
+        return []
+    asked = os.fsencode("\0".join(given.content))
+    done = Git(folder).run("check-ignore", "-z", "--stdin", stdin=asked)
+    return list(filter(None, os.fsdecode(done.stdout).split("\0")))
 
 
 def _question(asked: Mapping[str, Any], upgrade: Upgrade) -> tuple[Given, Options]:
@@ -100,14 +128,15 @@ def _question(asked: Mapping[str, Any], upgrade: Upgrade) -> tuple[Given, Option
         "gate": True,
         "shortcuts": not asked["no_shortcuts"],
     }
-    # A lock that names its own Python may have moved it.
-    names_one = upgrade.old.lock.python or upgrade.new.lock.python
-    python = asked["python"] or (None if names_one else _projects_python())
-    return reading.read({**asked, **ends, "python": python}, local=asked["server"] is None)
+    return reading.read({**asked, **ends}, local=asked["server"] is None)
 
 
 def _compare(backend: backends.Backend, asked: Mapping[str, Any], upgrade: Upgrade) -> Report:
-    with progress.interruptible(), backend.started(*_question(asked, upgrade), asked["jobs"]) as bisection_id:
+    return _run(backend, asked, *_question(asked, upgrade))
+
+
+def _run(backend: backends.Backend, asked: Mapping[str, Any], given: Given, options: Options) -> Report:
+    with progress.interruptible(), backend.started(given, options, asked["jobs"]) as bisection_id:
         return progress.follow(backend, bisection_id)
 
 

@@ -38,27 +38,29 @@ def fix(git: Git, folder: Path, upgrade: Upgrade, report: Report, compare: Calla
         files = _mended_files(git, folder, upgrade.new, report)
         mended = LockFile.read(lambda path: files.get(path) or read(path), upgrade.new.path)
         assert mended
-        _check(Upgrade(upgrade.new, mended), Upgrade(upgrade.old, mended), compare)
+        if not (pins := Upgrade(upgrade.new, mended).moved):
+            raise InputError("locking again moved no pin.")
+        mended.check_limits()
+        if problem := _why_it_fails(Upgrade(upgrade.old, mended), compare):
+            return Fix(f"Nothing was written: the mended lock does not pass. {problem}")
         if LockFile.read(read, upgrade.new.path) != upgrade.new or any(read(path) != before[path] for path in files):
             raise InputError(f"{upgrade.new.path} was changed while the check ran. Run it again.")
     except (InputError, MachineError) as error:
         return Fix(f"Nothing was written: {error}{by_hand}")
     for path, content in files.items():
         _replace(folder / path, content)
-    pins = Upgrade(upgrade.new, mended).moved
     keep = f" To keep it out of later upgrades, add the constraint {constraint}." if constraint else ""
     moves = ", ".join(map(move_words, pins))
     return Fix(f"Mended {' and '.join(files)}: {moves}. The check now passes.{keep}", tuple(files), tuple(pins))
 
 
-def _check(change: Upgrade, from_the_base: Upgrade, compare: Callable[[Upgrade], Report]) -> None:
-    if not change.moved:
-        raise InputError("locking again moved no pin.")
-    # Otherwise it is the base's lock again, which has run.
-    if from_the_base.moved:
-        print("Checking the mended lock.", file=sys.stderr)
-        if status_of(head := compare(from_the_base).bisection) != "passed":
-            raise InputError(f"the mended lock does not pass. {head.message}")
+def _why_it_fails(mended: Upgrade, compare: Callable[[Upgrade], Report]) -> str | None:
+    # With no pin moved it is the base's lock again, which has run.
+    if not mended.moved:
+        return None
+    print("Checking the mended lock.", file=sys.stderr)
+    head = compare(mended).bisection
+    return None if status_of(head) == "passed" else head.message
 
 
 def _mended_files(git: Git, folder: Path, file: LockFile, report: Report) -> dict[str, bytes]:

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from packaging.requirements import Requirement
+
 from bisector.errors import InputError
 from bisector.locks import reading
-from bisector.locks.lock import Lock, Reason, shortened
+from bisector.locks.lock import Format, Lock, Reason, shortened
 from bisector.locks.requirements import included_files
 from bisector.locks.secrets import masked
 from bisector.repro import declared, source
@@ -47,6 +49,14 @@ class LockFile:
     @cached_property
     def lock(self) -> Lock:
         return reading.collect(self.text, self.name, self.includes.get).lock()
+
+    def check_limits(self) -> None:
+        """pip refuses a file that pins a package and also excludes that version."""
+        ranges = (line for line in self.lock.skipped if line.reason is Reason.NOT_EXACT)
+        for line in ranges if self.lock.format is Format.REQUIREMENTS else ():
+            limits, pins = Requirement(line.text), [pin for pin in self.lock.pins if pin.name == line.name]
+            if pins and not limits.marker and not any(limits.specifier.contains(pin.version, True) for pin in pins):
+                raise InputError(f"{self.name} cannot be installed: it has both {pins[0]} and {limits}. Mend one.")
 
     @property
     def texts(self) -> dict[str, str]:
@@ -87,7 +97,8 @@ def _entries(lock: Lock) -> dict[str, set[tuple[str, object]]]:
         entries.setdefault(pin.name, set()).add((version, (pin.pythons, pin.machines)))
     for line in (line for line in lock.skipped if line.reason not in _INSTALLS_NOTHING):
         text = shortened(masked(line.text))
-        entries.setdefault(line.name or text, set()).add((text, line.text))
+        shown = (re.sub(r"^[\w.-]+\s*", "", text) or "any version") if line.name and text[0].isalnum() else text
+        entries.setdefault(line.name or text, set()).add((shown, line.text))
     return entries
 
 
@@ -97,6 +108,11 @@ def _shown(entries: set[tuple[str, object]] | None) -> str | None:
 
 def in_the_tree(folder: Path) -> Reader:
     return lambda path: (folder / path).read_bytes() if (folder / path).is_file() else None
+
+
+def at_the_base(git: Git, folder: Path, base: Base) -> Reader:
+    inside = folder.relative_to(git.root).as_posix()
+    return lambda path: git.content(base.commit, posixpath.normpath(f"{inside}/{path}"))
 
 
 def _paths_in(folder: Path) -> list[str]:
@@ -120,20 +136,17 @@ def _locks(reader: Reader, paths: Iterable[str], where: str = "") -> dict[str, L
 
 
 def find_upgrade(git: Git, folder: Path, base: Base, asked: str | None) -> Upgrade:
-    inside, where = folder.relative_to(git.root).as_posix(), f" at {base}"
-
-    def at_the_base(path: str) -> bytes | None:
-        return git.content(base.commit, posixpath.normpath(f"{inside}/{path}"))
+    inside, where, earlier = folder.relative_to(git.root).as_posix(), f" at {base}", at_the_base(git, folder, base)
 
     def with_its_base(new: LockFile) -> Upgrade | None:
-        if (old := LockFile.read(at_the_base, new.path, where)) is None:
+        if (old := LockFile.read(earlier, new.path, where)) is None:
             # The project may have changed its kind of lock.
             listed = git.paths("ls-tree", "--name-only", "-r", f"{base.commit}:./{inside}")
-            gone = [one for path, one in _locks(at_the_base, listed, where).items() if not (folder / path).exists()]
+            gone = [one for path, one in _locks(earlier, listed, where).items() if not (folder / path).exists()]
             old = gone[0] if len(gone) == 1 else None
         return Upgrade(old, new) if old else None
 
-    locks = [_as_asked(folder, asked)] if asked else _found_in(folder)
+    locks = [_as_asked(folder, asked)] if asked else _found_in(folder, git.root)
     upgrades = [with_its_base(lock) for lock in locks]
     if len(locks) > 1 and not all(upgrade and not upgrade.moved for upgrade in upgrades):
         changed = [lock.path for lock, upgrade in zip(locks, upgrades, strict=True) if not upgrade or upgrade.moved]
@@ -151,6 +164,8 @@ def find_upgrade(git: Git, folder: Path, base: Base, asked: str | None) -> Upgra
         raise InputError(
             f"{locks[0].path} has `{masked(line.text)}`, and that file is not here, so its pins cannot be compared."
         )
+    if upgrades[0].moved:
+        upgrades[0].new.check_limits()
     return upgrades[0]
 
 
@@ -162,10 +177,16 @@ def _as_asked(folder: Path, path: str) -> LockFile:
     return file
 
 
-def _found_in(folder: Path) -> list[LockFile]:
+def _found_in(folder: Path, root: Path) -> list[LockFile]:
     if locks := _locks(in_the_tree(folder), _paths_in(folder)):
         return list(locks.values())
+    for above in (above for above in folder.parents if above.is_relative_to(root) and may_hold_a_lock(above)):
+        raise InputError(
+            f"There is no lock in {folder}, but {above} has one. Put [tool.bisector] into the pyproject.toml there, "
+            "with a command that runs from that folder."
+        )
     raise InputError(
         f"There is no lock in {folder}: no {', '.join(declared.LOCK_FILES[:3])} or the like, and no "
-        "requirements.txt with exact versions. Commit one, as from `pip freeze`, or name yours with --lock."
+        "requirements.txt with exact versions. Commit one, as from `pip freeze`, name yours with --lock, or run this "
+        "in the project's own folder."
     )

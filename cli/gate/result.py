@@ -1,7 +1,7 @@
 """What a check found: its status, and the same for the terminal, as JSON and as Markdown."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Literal
 
@@ -59,7 +59,9 @@ class Checked:
     report: Report | None = None
     # The bisection as Markdown.
     document: str = ""
-    hint: str = ""
+    hints: list[str] = field(default_factory=list)
+    # Files of the repro that git ignores.
+    ignored: list[str] = field(default_factory=list)
     error: str = ""
     is_the_machines_fault: bool = False
     fix: Fix | None = None
@@ -80,7 +82,7 @@ class Checked:
     @property
     def answer(self) -> str:
         if self.error or self.report is None:
-            return self.error or " ".join(filter(None, ["Nothing was run.", self.hint]))
+            return self.error or " ".join(["Nothing was run.", *self.hints])
         head = self.report.bisection
         if head.both_ends_so_far == "good":
             first = f"its first {counted(head.first_steps or 0, 'step')}"
@@ -89,21 +91,28 @@ class Checked:
             return f"The result is better, but a bug can flatter a metric, so look at it: {head.message}"
         return head.message[:1].upper() + head.message[1:] if head.message.startswith("the ") else head.message
 
-    @property
-    def not_run(self) -> str:
-        """A pass says nothing of a pin that neither environment had."""
-        sides = self.report.sides if self.report and self.status == "passed" else []
-        installed = {pin.partition("==")[0] for side in sides for pin in side.pins} | {"python"}
-        absent = [pin.package for pin in self.moved if sides and pin.package not in installed]
-        return f"Not tested, since the repro runs without: {_few(absent)}." if absent else ""
+    def _limits_of_a_pass(self, report: Report) -> Iterator[str]:
+        if not report.metrics and "pytest" not in (report.options["command"] or ""):
+            yield (
+                "The repro reports no loss or score, so only its failures and its output were compared. Print one as "
+                "`loss=0.3`, or assert on it."
+            )
+        differing = {name for name, _, _ in report.differing_pins}
+        if alike := [pin.package for pin in self.moved if pin.package not in differing]:
+            python = report.sides[-1].trial.python
+            yield f"Not tested, since the repro on Python {python} runs without it or with one version: {_few(alike)}."
+        if self.ignored:
+            yield f"It could read files that git ignores, which a fresh checkout lacks: {_few(self.ignored)}."
 
     @property
     def next_step(self) -> str:
         head = self.report.bisection if self.report else None
         if self.fix:
             return self.fix.message
+        if self.report and self.status == "passed":
+            return " ".join([*self._limits_of_a_pass(self.report), *self.hints])
         if self.status != "regressed" or head is None:
-            return self.not_run
+            return ""
         constraint = f" the constraint {head.culprit.constraint}" if head.culprit and head.culprit.constraint else ""
         if head.safe_lock_changes is None:
             return f"No lock was found that mends it.{f' Try{constraint}.' if constraint else ''}"
@@ -119,6 +128,7 @@ class Checked:
             "lock": self.lock,
             "base": self.base and self.base.commit,
             "moved": list(map(asdict, self.moved)),
+            "next_step": self.next_step or None,
             "fix": self.fix and asdict(self.fix),
         }
         return json.dumps(own | {name: value for name, value in bisection.items() if name not in own}, indent=2)

@@ -14,12 +14,13 @@ from api.app import create_app
 from bisector.errors import InputError
 from bisector.store.database import Database
 from tests.rig.index import wheel
+from tests.rig.repacking import republish
 from workers.worker import Worker
 
 VERSIONS = ["1.0", "1.1", "1.2", "1.3", "2.0"]
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def published(index):
     for number, version in enumerate(VERSIONS):
         for name in (f"pin{n:02}" for n in range(24)):
@@ -93,6 +94,22 @@ def test_two_culprits_are_both_named_and_held_back(between):
     found = between(repro, lock("1.3", *names), lock("2.0", *names))
     assert found.safe_lock == lock("1.3", *names, pin02="2.0"), found.message
     assert [finding.message.split()[0] for finding in found.findings] == ["pin01", "pin03"]
+
+
+def test_a_safe_lock_is_not_only_rid_of_the_crash_that_hid_a_worse_loss(between):
+    repro = """import random, pin01, pin02
+assert pin01.number() < 2
+print(f"loss={random.random() ** 4 * (1000 if pin02.number() >= 3 else 1) + 0.001}")
+"""
+    found = between(repro, lock("1.0", "pin01", "pin02"), lock("2.0", "pin01", "pin02"))
+    assert found.safe_lock == "pin01==1.1\npin02==1.2\n", found.notes
+
+
+def test_a_test_that_is_only_skipped_now_is_a_difference(between, index):
+    republish(index, "pytest")
+    repro = "import pytest, pin01\ndef test_a(): pass\ndef test_b():\n    if pin01.number(): pytest.skip('gone')\n"
+    found = between(repro, lock("1.0", "pin01"), lock("1.1", "pin01"))
+    assert found.first == "1.1" and "test_b" in found.message
 
 
 def test_lines_that_cannot_be_installed_are_listed_and_forbid_an_all_clear(between):

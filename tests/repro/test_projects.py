@@ -163,6 +163,29 @@ def test_a_dependency_from_elsewhere_is_never_taken_from_the_index(ask):
     assert any("Ignored the requirement `fork @" in notice for notice in question.notices)
 
 
+def test_a_workspace_with_no_project_at_its_root_has_all_of_its_members(ask):
+    files = {
+        "pyproject.toml": "[tool.uv.workspace]\nmembers = ['libs/*']",
+        "libs/core/pyproject.toml": "[project]\nname = 'core'\ndependencies = ['dep']",
+        "libs/core/src/core.py": "",
+        "docs/pyproject.toml": "[project]\nname = 'docs'\ndependencies = ['drawing']",
+        "a.py": "import core",
+    }
+    spec = ask(files, command="a.py").spec
+    assert spec.requirements == ("dep",) and "libs/core/src" in spec.project.roots
+
+
+def test_a_launcher_is_left_out_of_the_command(ask):
+    commands = {
+        "uv run a.py": "python a.py",
+        "uv run --locked a.py -x": "python a.py -x",
+        "poetry run pytest": "pytest",
+    }
+    assert {typed: ask({"a.py": "", "b.py": ""}, command=typed).repro.command[-1] for typed in commands} == commands
+    with pytest.raises(InputError, match="--extra NAME"):
+        ask({"a.py": "", "b.py": ""}, command="uv run --extra cpu a.py")
+
+
 def test_the_source_of_the_package_under_test_is_refused(ask):
     with pytest.raises(InputError, match="source of mine itself"):
         ask(FILES, package="mine")

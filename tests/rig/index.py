@@ -28,7 +28,8 @@ def wheel(name, version, files, requires=(), tag="py3-none-any", more=""):
     files[f"{stem}.dist-info/RECORD"] = "".join(f"{path},,\n" for path in [*files, f"{stem}.dist-info/RECORD"])
     with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
         for path, content in files.items():
-            archive.writestr(path, content)
+            # With no date, so that a fixture which publishes it again gives the same hash.
+            archive.writestr(zipfile.ZipInfo(path), content)
     return f"{stem}-{tag}.whl", buffer.getvalue()
 
 

@@ -69,7 +69,10 @@ class LockRecipes:
         with_torch = [request for request in requests if "torch" in request.locked]
         build, remarks = self.recipes.torch_build_for(job, with_torch, task) if with_torch else ("", [])
         removed = requests[0].locked.keys() - requests[1].locked.keys() - _LEFT_OUT_OF_FREEZES
-        recipes = [self._exact(job, self.recipes.with_build(job, r, build), removed, task) for r in requests]
+        recipes = [
+            self._exact(job, role, self.recipes.with_build(job, request, build), removed, task)
+            for role, request in zip(_ROLES, requests, strict=True)
+        ]
         notes += [note for recipe in recipes for note in recipe.notes]
         installed = recipes[0].versions.keys() | recipes[1].versions.keys()
         if replaced := sorted(installed & from_elsewhere(*job.spec.locks).keys()):
@@ -104,12 +107,16 @@ class LockRecipes:
         ]
         pairs = [(a, b) for a in fitting[0] for b in fitting[1]]
 
-        def cost(pair: tuple[str, str]) -> tuple[int, int, bool]:
+        def cost(pair: tuple[str, str]) -> tuple[int, int, bool, int]:
             lacking = sum(len(end.lacking(python)) for end, python in zip(ends, pair, strict=True))
             return (
                 lacking,
                 sum(said not in (None, python) for said, python in zip(stated, pair, strict=True)),
                 pair[0] != pair[1],
+                # A lock may have other pins for each Python, and a check is of those that moved.
+                -len(ends[1].lock.versions(pair[1]).items() - ends[0].lock.versions(pair[1]).items())
+                if spec.gate
+                else 0,
             )
 
         costs = {pair: cost(pair) for pair in pairs}
@@ -142,7 +149,7 @@ class LockRecipes:
         names = _wanted([pin.name for pin in pins if not pin.optional] or list(locked))
         return Request(names[0], locked[names[0]], (*names[1:], *wanted, *loose), python, end.cutoff, locked=locked)
 
-    def _exact(self, job: Job, request: Request, removed: set[str], task: Task) -> Recipe:
+    def _exact(self, job: Job, role: str, request: Request, removed: set[str], task: Task) -> Recipe:
         """Resolving adds what the lock leaves open. A lock that breaks a declared requirement is installed as it is."""
         with contextlib.suppress(UntestableError):
             plain = self.environments.resolver.resolve(request, task)
@@ -150,7 +157,7 @@ class LockRecipes:
                 repaired = self.environments.recipe(request, job.spec.imports, task)
                 # A repair that puts back what the upgrade removed would hide the very change.
                 return plain if removed & (repaired.versions.keys() - plain.versions.keys()) else repaired
-        note = "A lock does not satisfy what its packages declare, so its pins are installed as they are, and no more."
+        note = f"The {role} lock does not satisfy what its packages declare, so just its pins are installed."
         cutoff = request.cutoff.isoformat() if request.cutoff else ""
         return Recipe(request.python, as_pins(request.locked), cutoff=cutoff, notes=(note,))
 

@@ -3,12 +3,15 @@
 import re
 from collections.abc import Sequence
 
+from packaging.requirements import Requirement
+
 from bisector.locks.collector import Entry
-from bisector.locks.lock import Format
+from bisector.locks.lock import Format, Skipped
 from bisector.locks.requirements import without_comment
 from bisector.locks.safe.change import Change
 
 _HASHES = re.compile(r"(?:([\s\\]+)--hash[= ]\s*\w+:\w+)+")
+_RANGE = re.compile(r"(?P<name>[\w.-]+(\s*\[.*?\])?)([ \t,]*[<>=!~]+[ \t]*[\w.*+!-]+)*")
 _ROW = re.compile(
     r"""(?P<name>\W*(?:\S+::)?[\w.-]+(?:[ \t]+|==?))(?P<version>[\w.!+-]+)(?P<gap>[ \t]*=?)(?P<build>[\w.+*]*)"""
 )
@@ -21,10 +24,24 @@ def split(text: str) -> list[str]:
     return re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text)
 
 
-def rewritten(text: str, included: str, kind: Format, changes: Sequence[Change], entries: Sequence[Entry]) -> str:
-    """One file of a lock. `entries` are all of that file's. A new package goes into the lock itself."""
+def rewritten(
+    text: str,
+    included: str,
+    kind: Format,
+    changes: Sequence[Change],
+    entries: Sequence[Entry],
+    ranges: Sequence[Skipped],
+) -> str:
+    """One file of a lock. `entries` are all of that file's, and `ranges` the lock's lines with no exact version.
+
+    A new package goes into the lock itself.
+    """
     lines = split(text)
-    if added := [change for change in changes if not change.entries and not included]:
+    for change in changes:
+        for one in (one for one in ranges if (one.name, one.included) == (change.name, included)):
+            lines[one.line - 1] = _pinned(lines[one.line - 1], one, change)
+    named = {one.name for one in ranges}
+    if added := [change for change in changes if not (change.entries or change.name in named or included)]:
         last = max((entry.line for entry in entries), default=len(lines))
         end = _end_of_statement(lines, last)
         while end < len(lines) and re.match(r"\s+#", lines[end]):
@@ -36,6 +53,14 @@ def rewritten(text: str, included: str, kind: Format, changes: Sequence[Change],
         end = _end_of_statement(lines, line)
         lines[line - 1 : end] = [_changed(kind, "".join(lines[line - 1 : end]), change)] if change.version else []
     return "".join(lines)
+
+
+def _pinned(line: str, requirement: Skipped, change: Change) -> str:
+    """A range stays beside a pin that it allows."""
+    limits = Requirement(requirement.text).specifier
+    if change.version is None or (change.entries and limits.contains(change.version, prereleases=True)):
+        return line
+    return _RANGE.sub(rf"\g<name>=={change.version}", line, count=1)
 
 
 def _end_of_statement(lines: list[str], line: int) -> int:

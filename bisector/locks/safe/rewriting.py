@@ -9,7 +9,7 @@ from packaging.version import Version
 from bisector.errors import InputError
 from bisector.locks import reading
 from bisector.locks.collector import Collector, Entry
-from bisector.locks.lock import Format
+from bisector.locks.lock import Format, Reason
 from bisector.locks.safe import lines, pipfile, tables
 from bisector.locks.safe.change import Change, FilesOf
 from bisector.locks.safe.records import HeldPin, SafeLock, SafeLockChanges
@@ -87,7 +87,10 @@ def _holding(found: Collector, name: str, target: tuple[str, str]) -> tuple[Entr
 def _rewritten(text: str, path: str, found: Collector, changes: Sequence[Change]) -> str:
     if found.format in _LINE_FORMATS:
         own = [entry for entries in found.entries.values() for entry in entries if entry.included == path]
-        changed = lines.rewritten(text, path, found.format, changes, own)
+        ranges = [line for line in found.lock().skipped if line.reason is Reason.NOT_EXACT]
+        changed = lines.rewritten(
+            text, path, found.format, changes, own, ranges if found.format is Format.REQUIREMENTS else []
+        )
     elif found.format is Format.PIPFILE:
         changed = text if path else pipfile.rewritten(text, changes)
     else:

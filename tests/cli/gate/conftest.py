@@ -20,8 +20,9 @@ def _not_in_a_ci(monkeypatch):
 
 @pytest.fixture(scope="session")
 def others(index):
-    """Packages that no repro here needs."""
-    index.publish_toy("bystander", ["1.0", "2.0", "3.0"])
+    """A second package, whose releases are later than all of toy's."""
+    for number, version in enumerate(["1.0", "2.0", "3.0"]):
+        index.publish("bystander", version, f"N = {number}\n", day=40 + number)
 
 
 @pytest.fixture

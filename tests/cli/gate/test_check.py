@@ -5,6 +5,7 @@ import re
 import pytest
 
 from tests.cli.gate.conftest import TRAINING
+from tests.rig.index import PYTHON
 
 QUICK = "explain = false"
 
@@ -119,7 +120,7 @@ def test_fix_writes_nothing_that_has_not_passed(project, check, index):
     (project.path / "bin/poetry").chmod(0o755)
     before = project.git("diff")
     fix = check("--fix", "--json", env={"PATH": f"{project.path}/bin:{project.variables['PATH']}"}).result["fix"]
-    assert fix["files"] == [] and "does not pass" in fix["message"] and "toy<1.2.1" in fix["message"]
+    assert fix["files"] == [] and "does not pass" in fix["message"]
     assert project.git("diff") == before
 
 
@@ -132,8 +133,9 @@ def test_fix_writes_nothing_that_has_not_passed(project, check, index):
         ("import toy\nassert toy.N >= 7", [], 2, "If the code needs the upgrade"),
         ("import toy\nfor step in range(20): print(f'step {step} loss=nan')", [], 2, "loss ends as NaN"),
         (TRAINING.replace("toy.N >= 7", "0"), ["--stop-after", "8"], 0, "first 8 steps. Later steps were not run"),
+        ("import toy\nprint('done')", [], 0, "reports no loss or score"),
     ],
-    ids=["better", "better and worse", "changed", "only the new lock passes", "both diverge", "a prefix"],
+    ids=["better", "better and worse", "changed", "only the new lock passes", "both diverge", "a prefix", "no metric"],
 )
 def test_what_passes(project, check, script, options, code, words):
     upgraded(project, pins("1.2.0"), pins("1.2.1"), {"train.py": script})
@@ -146,7 +148,31 @@ def test_a_pin_that_did_not_run_is_named(project, check):
     project.commit(files)
     project.write({"constraints.txt": "bystander==2.0\n"})
     done = check()
-    assert done.returncode == 0 and "Not tested, since the repro runs without: bystander." in done.stdout
+    assert done.returncode == 0 and "runs without it or with one version: bystander." in done.stdout
+
+
+def test_it_runs_on_the_python_whose_pins_moved_and_names_ignored_files(project, check):
+    def forked(version):
+        return f"toy=={version}; python_version == '{PYTHON}'\ntoy==1.0.0; python_version != '{PYTHON}'\n"
+
+    upgraded(project, forked("1.0.0"), forked("1.0.1"), {".gitignore": "*.npy\n", "model.npy": "weights"})
+    result = check("--json").result
+    assert (result["status"], result["environments"]) == ("passed", 2)
+    assert result["next_step"] == "It could read files that git ignores, which a fresh checkout lacks: model.npy."
+
+
+def test_fix_holds_back_a_crash_and_the_worse_loss_behind_it_and_pins_a_range(project, check):
+    script = "import bystander\nassert bystander.N < 2\n" + TRAINING.replace(
+        "(toy.N >= 7)", "(toy.N >= 7) * 99 * noise"
+    )
+    upgraded(
+        project,
+        "toy>=1.1,<1.2  # ours\nbystander==1.0\n",
+        "toy>=1.2.1,<1.3  # ours\nbystander==3.0\n",
+        {"train.py": script},
+    )
+    result = check("--fix", "--json", "--no-explain").result
+    assert (project.path / "requirements.txt").read_text() == "toy==1.2.0  # ours\nbystander==2.0\n", result["fix"]
 
 
 def test_a_limit_that_only_the_projects_build_tells_does_not_override_the_locks(project, check):

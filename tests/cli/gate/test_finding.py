@@ -46,6 +46,12 @@ def test_the_base_is_the_merge_base_in_any_clone(project, forked, tmp_path, caps
     assert clone.git("status", "--porcelain") == ""
 
 
+@pytest.mark.parametrize("options", [[], ["--depth=1"]])
+def test_a_branch_is_not_its_own_base_because_the_origin_has_it_checked_out(project, forked, tmp_path, options):
+    project.git("switch", "upgrade")
+    assert base_of(project.clone(tmp_path / "clone", *options)).commit == forked
+
+
 @pytest.mark.parametrize("ref", ["HEAD~3", "main~2", "origin/main~2", "v1", "sha"])
 def test_a_base_that_is_named_is_fetched_too(project, forked, tmp_path, ref):
     project.git("tag", "v1", forked)
@@ -88,8 +94,8 @@ def test_on_github_the_base_is_what_the_pull_request_was_merged_into(project, fo
         ("\ufeff# Ours\r\nToy == 1.0.0 --hash=sha256:00\r\nsix\r\nwin==2; sys_platform == 'win32'\r\n", []),
         ("--index-url https://example.org\nsix\ntoy==1.0.0\n", []),
         ("toy==1.0.0+cpu\nsix\n", [Moved("toy", "1.0.0", "1.0.0+cpu")]),
-        ("toy==1.0.0\nsix>=2\n", [Moved("six", "six", "six>=2")]),
-        ("toy==1.0.0\nnew==1\n", [Moved("new", None, "1"), Moved("six", "six", None)]),
+        ("toy==1.0.0\nsix>=2\n", [Moved("six", "any version", ">=2")]),
+        ("toy==1.0.0\nnew==1\n", [Moved("new", None, "1"), Moved("six", "any version", None)]),
     ],
 )
 def test_only_what_changes_an_environment_has_moved(project, new, expected):
@@ -125,6 +131,7 @@ def test_a_lock_may_lie_in_a_folder_behind_a_link_or_under_another_name(project)
         ({}, {"requirements.txt": "toy==1\n"}, "is not in main"),
         ({"requirements.txt": "toy==1\n-r private.txt\n"}, {}, "that file is not here"),
         ({"requirements.txt": "toy==1\n"}, {"requirements.txt": "a==1\n<<<<<<< HEAD\ntoy==2\n"}, "at line 2"),
+        ({"requirements.txt": "toy==2\n"}, {"requirements.txt": "toy>=2\ntoy==1\n"}, "both toy==1 and toy>=2"),
     ],
 )
 def test_what_cannot_be_compared_never_passes(project, base, new, words):
@@ -172,9 +179,11 @@ stop_after = 5
 def test_an_upgrade_that_was_committed_to_the_default_branch_is_pointed_out(check, tmp_path):
     project = Project.started(tmp_path / "other", branch="master")
     project.commit({"requirements.txt": "toy==1.0.0\n"})
-    project.commit({"requirements.txt": "toy==1.3.0\n"})
+    project.commit({"requirements.txt": "toy==1.3.0\n", ".python-version": "3.11\n"})
+    project.write({".python-version": "3.12.1\n"})
     done = check(inside=project)
     assert done.returncode == 0 and "bisector check --base HEAD~1" in done.stdout
+    assert "Python 3.11 to 3.12 in .python-version is not checked" in done.stdout
 
 
 @pytest.mark.parametrize(
