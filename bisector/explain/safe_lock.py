@@ -34,6 +34,8 @@ class LockResult(Partial):
     causes: tuple[Cause, ...] = ()
     # (package, source): the change comes with a package that a lock does not take from the index.
     not_from_the_index: tuple[str, str] | None = None
+    # The change comes with the lack of this pin, which a lock has and the index has no file for.
+    not_installed: str = ""
     constraints: tuple[str, ...] = ()
     safe: Recipe | None = None
     # The same as a file, in the bad lock's format.
@@ -61,6 +63,11 @@ def _results(context: Context, first: Cause) -> Iterator[LockResult]:
         # The index's release of such a package was chosen by date, and is not what the user runs.
         if source := from_elsewhere(*context.spec.locks or ()).get(culprit.package):
             yield result if result.causes else LockResult(not_from_the_index=(culprit.package, str(source)))
+            return
+        untried = (pin for answer in context.answers if answer.setup for pin in answer.setup.untried_pins)
+        pin = next((pin for pin in untried if pin.startswith(f"{culprit.package}==")), None)
+        if pin and ABSENT in (culprit.before, culprit.first):
+            yield result if result.causes else LockResult(not_installed=pin)
             return
         # What only holding back an earlier pin broke is no finding about the bad lock.
         causes = (*result.causes, cause) if oracle.judge.usable_runs(bad_runs) or cause is first else result.causes

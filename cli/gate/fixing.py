@@ -28,8 +28,12 @@ _ENCODINGS = ("utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
 
 def fix(git: Git, folder: Path, upgrade: Upgrade, report: Report, compare: Callable[[Upgrade], Report]) -> Fix:
     head, read = report.bisection, in_the_tree(folder)
-    constraint = head.culprit and head.culprit.constraint
-    by_hand = f" To do it by hand, add the constraint {constraint} and lock again." if constraint else ""
+    held = [
+        f"{pin.package}=={pin.safe}"
+        for pin in (head.safe_lock_changes.pins if head.safe_lock_changes else ())
+        if pin.safe
+    ]
+    by_hand = f" To do it by hand, lock again with {' and '.join(held)}." if held else ""
     try:
         before = {
             path: read(path)
@@ -49,9 +53,8 @@ def fix(git: Git, folder: Path, upgrade: Upgrade, report: Report, compare: Calla
         return Fix(f"Nothing was written: {error}{by_hand}")
     for path, content in files.items():
         _replace(folder / path, content)
-    keep = f" To keep it out of later upgrades, add the constraint {constraint}." if constraint else ""
     moves = ", ".join(map(move_words, pins))
-    return Fix(f"Mended {' and '.join(files)}: {moves}. The check now passes.{keep}", tuple(files), tuple(pins))
+    return Fix(f"Mended {' and '.join(files)}: {moves}. The check now passes.", tuple(files), tuple(pins))
 
 
 def _why_it_fails(mended: Upgrade, compare: Callable[[Upgrade], Report]) -> str | None:

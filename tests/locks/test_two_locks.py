@@ -105,6 +105,11 @@ print(f"loss={random.random() ** 4 * (1000 if pin02.number() >= 3 else 1) + 0.00
     assert found.safe_lock == "pin01==1.1\npin02==1.2\n", found.notes
 
 
+def test_a_pin_that_the_index_lacks_is_not_taken_for_a_removal(between):
+    found = between("import pin01", lock("1.0", "pin01", "pin02"), lock("1.0", "pin02", pin01="1.44"))
+    assert found.outcome == "inconclusive" and "no file of pin01==1.44" in found.message
+
+
 def test_a_test_that_is_only_skipped_now_is_a_difference(between, index):
     republish(index, "pytest")
     repro = "import pytest, pin01\ndef test_a(): pass\ndef test_b():\n    if pin01.number(): pytest.skip('gone')\n"

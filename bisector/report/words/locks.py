@@ -16,6 +16,10 @@ from bisector.verdict import Culprit, Finding, Text, Verdict, rounded_confidence
 def verdict(context: Context, between: Verdict, result: LockResult) -> Verdict:
     """`between` says only that the two locks differ."""
     out_of_runs = say("the budget of {runs} runs ended (raise {--max-runs})", runs=context.spec.max_runs)
+    if result.not_installed:
+        template = "the index has no file of {pin} for this Python on Linux, and the repro needs it. {advice}"
+        advice = say("Check that version, or choose another {--python}.")
+        return with_words(Verdict("inconclusive", ""), cannot_tell(template, pin=result.not_installed, advice=advice))
     if not result.causes and not result.not_from_the_index:
         why = out_of_runs if result.out_of_runs else "no set of pins moves the symptom on its own"
         message = cannot_tell("{why}. The locks do differ: with the bad one {it}.", why=why, it=between.contrast)
