@@ -13,7 +13,7 @@ from cli import options as o
 def check(
     context: Context,
     source: Annotated[
-        str, Argument(metavar="[REPRO]", show_default=False, help="A script, test or notebook. Default: the project.")
+        str, Argument(metavar="REPRO", show_default=False, help="A script, test or notebook. Default: the project.")
     ] = ".",
     base: Annotated[
         str | None,

@@ -42,13 +42,13 @@ def _item(need: _Need, sentence: str, style: str = "") -> _Item:
 
 def _what_and_where(report: Report) -> Iterator[_Item]:
     head = report.bisection
-    yield from (_item(_Need.WHERE, f"Also: {finding.message}") for finding in other_findings(head))
     if head.changes:
         changes = "; ".join(f"a {change.kind} in {change.first}" for change in head.changes)
         yield _item(_Need.ALWAYS, f"Every change: {changes}.")
-    if head.diagnosis and head.diagnosis.operation:
-        yield _item(_Need.WHERE, head.diagnosis.operation.message)
-    elif head.explanation and report.options["explain"]:
+    if operation := head.diagnosis and head.diagnosis.operation:
+        yield _item(_Need.WHERE, operation.message)
+    # Beside an operation, that it was not narrowed to a file is no news.
+    if head.explanation and report.options["explain"] and (not operation or (head.culprit and head.culprit.files)):
         yield _item(_Need.WHERE, head.explanation)
     yield from (_item(_Need.EVIDENCE, f"{label}: {url}") for label, url in head.commit_links[-1:])
 
@@ -107,10 +107,17 @@ def print_glance(report: Report, opening: Sequence[str] = (), next_step: str | N
     """A check has an `opening` and a `next_step` of its own."""
     out, head = terminal.console(), report.bisection
     title, *answer = opening or [head.message]
-    to_do = _to_avoid_it(head) if next_step is None else [_item(_Need.ALWAYS, next_step, "bold")] if next_step else []
+    to_do = list(_to_avoid_it(head)) if next_step is None else []
+    to_do += [_item(_Need.ALWAYS, next_step, "bold")] if next_step else []
+    others = [_item(_Need.WHERE, f"Also: {finding.message}") for finding in other_findings(head)]
     notes = [_item(_Need.NOTE, note, "dim") for note in all_notes(report)]
     parts = [
-        [_item(_Need.ALWAYS, title, "bold"), *(_item(_Need.ALWAYS, one) for one in answer), *_what_and_where(report)],
+        [
+            _item(_Need.ALWAYS, title, "bold"),
+            *(_item(_Need.ALWAYS, one) for one in answer),
+            *others,
+            *_what_and_where(report),
+        ],
         [*_evidence(report), *notes],
         [*_next_steps(head), *to_do],
     ]
@@ -123,13 +130,13 @@ def print_glance(report: Report, opening: Sequence[str] = (), next_step: str | N
         return _item(_Need.ALWAYS, f"{terminal.costs(head)} {more} details: bisector show {head.id} --verbose", "dim")
 
     # A blank line stands between two parts.
-    shown, room = set(), MOST_LINES - (len(parts) - 1) - height(last_line(len(notes)))
+    shown, room = set(), MOST_LINES - (len(parts) - 1) - height(last_line(len(notes) + len(others)))
     for item in sorted((item for part in parts for item in part), key=lambda item: item.need):
         if item.need is _Need.ALWAYS or height(item) <= room:
             shown.add(item)
             room -= height(item)
     kept = [[item for item in part if item in shown] for part in parts]
-    kept[-1].append(last_line(len(set(notes) - shown)))
+    kept[-1].append(last_line(len({*notes, *others} - shown)))
     for number, part in enumerate(filter(None, kept)):
         out.line(bool(number))
         for item in part:

@@ -19,7 +19,7 @@ from cli import backends, glance, progress, reading, terminal
 from cli.gate import config, fixing
 from cli.gate.base import Base, find_base
 from cli.gate.git import Git
-from cli.gate.lock_files import Upgrade, at_the_base, find_upgrade, in_the_tree
+from cli.gate.lock_files import Reader, Upgrade, at_the_base, find_upgrade, in_the_tree
 from cli.gate.result import Checked, move_words, status_of
 
 
@@ -36,8 +36,9 @@ def check(defaults: Mapping[str, Any], typed: Mapping[str, Any], types: Mapping[
         with contextlib.chdir(folder):
             _check(checked, git, folder, asked)
     except (InputError, MachineError, OSError) as error:
-        where = " It can stand under [tool.bisector] in pyproject.toml." * (getattr(error, "field", "") == "command")
-        checked.status, checked.error = "unknown", f"{error}{where}"
+        checked.status, checked.error = "unknown", str(error)
+        if isinstance(error, InputError) and error.field == "command":
+            checked.error += ' It can stand in pyproject.toml, as `command = "..."` under [tool.bisector].'
         checked.is_the_machines_fault = not isinstance(error, InputError)
     _present(checked, asked)
     return checked.exit_code
@@ -58,10 +59,18 @@ def _check(checked: Checked, git: Git, folder: Path, asked: Mapping[str, Any]) -
     checked.base = find_base(git, asked["base"])
     upgrade = find_upgrade(git, folder, checked.base, asked["lock"])
     checked.lock, checked.moved = upgrade.new.path, upgrade.moved
-    asked = _with_python(checked, git, folder, upgrade, asked)
+    if not (asked["python"] or upgrade.old.lock.python or upgrade.new.lock.python):
+        # The base's, on which the repro is known to work.
+        old, new = _python_in(at_the_base(git, folder, checked.base)), _python_in(in_the_tree(folder))
+        asked = {**asked, "python": old or new}
+        if old and new and old != new:
+            checked.hints.append(f"The move from Python {old} to {new} in .python-version is not checked.")
     if not upgrade.moved:
         checked.status = "passed"
-        checked.hints += [] if asked["base"] else _if_head_is_the_base(git, folder, checked.base, checked.lock)
+        # On the default branch, an upgrade that was just committed would go unseen.
+        is_own_base = not asked["base"] and checked.base.commit == git.commit("HEAD")
+        if is_own_base and _may_have_moved_in_head(git, folder, checked.lock):
+            checked.hints.append("HEAD is the base itself. To check its own commit: bisector check --base HEAD~1")
         return
     if asked["dry_run"]:
         checked.status = None
@@ -80,34 +89,17 @@ def _check(checked: Checked, git: Git, folder: Path, asked: Mapping[str, Any]) -
         checked.fix = fixing.fix(git, folder, upgrade, report, run)
 
 
-def _if_head_is_the_base(git: Git, folder: Path, base: Base, lock: str) -> list[str]:
-    """So it is on the default branch, where an upgrade that was just committed would go unseen."""
-    if base.commit != git.commit("HEAD"):
-        return []
-    parent, may_have_moved = git.commit("HEAD~1"), git.is_shallow
+def _may_have_moved_in_head(git: Git, folder: Path, lock: str) -> bool:
+    if not (parent := git.commit("HEAD~1")):
+        return git.is_shallow
     with contextlib.suppress(InputError):
-        may_have_moved = (
-            bool(find_upgrade(git, folder, Base("HEAD~1", parent), lock).moved) if parent else may_have_moved
-        )
-    return ["HEAD is the base itself. To check its own commit: bisector check --base HEAD~1"] if may_have_moved else []
+        return bool(find_upgrade(git, folder, Base("HEAD~1", parent), lock).moved)
+    return False
 
 
-def _with_python(
-    checked: Checked, git: Git, folder: Path, upgrade: Upgrade, asked: Mapping[str, Any]
-) -> Mapping[str, Any]:
-    """That of `.python-version` at the base, on which the repro is known to work. A lock that names one has its way."""
-    if asked["python"] or upgrade.old.lock.python or upgrade.new.lock.python or checked.base is None:
-        return asked
-    contents = (
-        read(".python-version") or b"" for read in (at_the_base(git, folder, checked.base), in_the_tree(folder))
-    )
-    old, new = (
-        found and found[1]
-        for found in (re.match(r"\s*(3\.\d+)", source.decode(one, ".python-version")) for one in contents)
-    )
-    if old and new and old != new:
-        checked.hints.append(f"The move from Python {old} to {new} in .python-version is not checked.")
-    return {**asked, "python": old or new}
+def _python_in(read: Reader) -> str | None:
+    stated = re.match(r"\s*(3\.\d+)", source.decode(read(".python-version") or b"", ".python-version"))
+    return stated[1] if stated else None
 
 
 def _ignored_among(folder: Path, given: Given) -> list[str]:
