@@ -37,7 +37,7 @@ class _Item:
 
 
 def _item(need: _Need, sentence: str, style: str = "") -> _Item:
-    return _Item(need, [" ".join(clean(sentence).split())], style)
+    return _Item(need, [" ".join(clean(sentence).splitlines())], style)
 
 
 def _what_and_where(report: Report) -> Iterator[_Item]:

@@ -41,8 +41,15 @@ def check_faults_planted_in_torch(machine, monkeypatch):
     assert found.notes[0].endswith("not shown to be the cause: torch.Tensor.log1p_, torch.Tensor.expm1.")
 
     runs = [run for run in machine.observations(report) if run.trial.seed == 0 and run.status == "passed"]
-    losses = {(run.recipe, run.series["loss"].digest) for run in runs if not run.trial.overlay}
-    assert len(losses) == 2 and sum(bool(run.trial.tracing) for run in runs) == 2, "tracing changes no result"
+    traced, plain = (
+        {
+            (run.recipe, run.series["loss"].digest)
+            for run in runs
+            if bool(run.trial.tracing) == kind and not run.trial.overlay
+        }
+        for kind in (True, False)
+    )
+    assert len(traced) == 2 and traced <= plain, "tracing changes no result"
 
 
 @pytest.mark.real

@@ -10,9 +10,16 @@ from dataclasses import replace
 from bisector.spec import Options
 from bisector.verdict import Advice, Finding, Flag, Symptom, Text, Verdict
 
-# The files that a lock includes come with the lock, and are no option of their own.
+# The files that a lock includes come with the lock, and `gate` with a command. Neither is an option to advise.
 OPTIONS = frozenset(
-    {"block", *(field.alias or name for name, field in Options.model_fields.items() if not name.endswith("_includes"))}
+    {
+        "block",
+        *(
+            field.alias or name
+            for name, field in Options.model_fields.items()
+            if not name.endswith(("_includes", "gate"))
+        ),
+    }
 )
 _VALUES = {
     "judge": re.compile(r" (auto|crash|metric|change|time|memory)\b"),

@@ -53,7 +53,7 @@ def test_submit_watch_the_verdict_arrive_and_open_a_log(page, tmp_path):
 
     page.get_by_role("button", name="Copy the Markdown report").click()
     expect(page.get_by_role("status")).to_have_text("Copied.")
-    assert "### Reproduce" in page.evaluate("navigator.clipboard.readText()")
+    assert "<summary>Reproduce</summary>" in page.evaluate("navigator.clipboard.readText()")
     with page.expect_download() as download:
         page.get_by_role("link", name="HTML").click()
     download.value.save_as(tmp_path / "report.html")

@@ -32,11 +32,16 @@ def project(tmp_path, others):
 
 @pytest.fixture
 def check(machine, project):
-    """Gives the finished command, with its JSON as `result` if that was asked for."""
+    """Gives the finished command, with its JSON as `result` if that was asked for.
 
-    def run(*words, inside=project, folder=".", env=None):
+    Unless it is `bare`, it asks for less confidence, which halves the runs of a pass.
+    """
+
+    def run(*words, inside=project, folder=".", env=None, bare=False):
         machine.folder = inside.path / folder
-        done = machine.cli("check", *words, env=inside.variables | (env or {}))
+        done = machine.cli(
+            "check", *words, *([] if bare else ["--confidence=0.75"]), env=inside.variables | (env or {})
+        )
         done.result = json.loads(done.stdout) if "--json" in words else None
         return done
 

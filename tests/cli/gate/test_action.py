@@ -24,7 +24,8 @@ def github():
 @pytest.fixture
 def pull_request(project, index, github, tmp_path):
     """Each call is a push of these files to the pull request, and gives its job."""
-    project.commit({"requirements.txt": "toy==1.1.2\n", "train.py": "import toy\nassert toy.N < 7\n"})
+    quick = {"pyproject.toml": "[tool.bisector]\nconfidence = 0.75\nexplain = false\n"}
+    project.commit({"requirements.txt": "toy==1.1.2\n", "train.py": "import toy\nassert toy.N < 7\n", **quick})
 
     def run(files, **options):
         project.git("switch", "-C", "upgrade", "main")

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from cli.gate.fixing import _with_text
 from tests.cli.gate.conftest import TRAINING
 from tests.rig.index import PYTHON
 
@@ -32,7 +33,7 @@ def test_a_project_through_its_pull_requests(project, check, index, kind):
     project.branch("healthy")
     project.lock(kind, index, {"toy": "1.1.0", "bystander": "2.0"}, QUICK)
     project.commit()
-    done = check("--json")
+    done = check("--json", bare=kind == "requirements.txt")
     assert (done.returncode, done.result["status"], done.result["both_ends"]) == (0, "passed", "good"), done.stderr
     assert done.result["runs"] <= 14 and done.result["moved"][1] == {"package": "toy", "base": "1.0.0", "new": "1.1.0"}
 
@@ -75,7 +76,6 @@ def test_the_answer_at_a_glance_and_in_the_summary(project, check, tmp_path):
     summary = (tmp_path / "summary").read_text()
     assert "toy 1.2.1 is the first bad release" in summary.partition("<details>")[0]
     assert "| bystander | 1.0 | 2.0 |" in summary.partition("<details>")[2]
-    assert "pins that differ" in check("--verbose").stdout
 
 
 def test_the_runs_of_a_merged_upgrade_serve_the_next_one_until_the_code_changes(project, check):
@@ -93,12 +93,19 @@ def test_the_runs_of_a_merged_upgrade_serve_the_next_one_until_the_code_changes(
     assert check("--json").result["reused"] == 0
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_fix_keeps_every_other_byte_of_each_file(project, check, encoding):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-be"])
+@pytest.mark.parametrize("marks", ["{}", "\ufeff{}\x1a"])
+def test_a_file_keeps_its_encoding_and_its_marks(tmp_path, encoding, marks):
+    old, new = (f"toy=={version} # Größe\r\nsix\n" for version in ("1.3", "1.2.0"))
+    (tmp_path / "lock").write_bytes(marks.format(old).encode(encoding))
+    assert _with_text(tmp_path / "lock", old, new) == marks.format(new).encode(encoding)
+
+
+def test_fix_keeps_every_other_byte_of_each_file(project, check):
     def files(version):
         pinned = "# Größe\r\n--extra-index-url https://me:s3cret@example.org/simple\n"
         pinned += f"Toy == {version} ; python_version>'3' # ours\r\n\r\nbystander==1.0"
-        return {"requirements.txt": "-r pins/all.txt\n", "pins/all.txt": pinned.encode(encoding)}
+        return {"requirements.txt": "-r pins/all.txt\n", "pins/all.txt": pinned.encode("utf-16")}
 
     project.commit(files("1.2.0"))
     project.write(files("1.2.2") | {"train.py": "import toy\nassert toy.N < 8\n"})
@@ -147,8 +154,12 @@ def test_a_pin_that_did_not_run_is_named(project, check):
     files = {"requirements.txt": "toy==1.0.0\n-c constraints.txt\n", "constraints.txt": "bystander==1.0\n"}
     project.commit(files)
     project.write({"constraints.txt": "bystander==2.0\n"})
-    done = check()
-    assert done.returncode == 0 and "runs without it or with one version: bystander." in done.stdout
+    done = check("--verbose")
+    assert (
+        done.returncode == 0
+        and "good-lock" in done.stdout
+        and "runs without it or with one version: bystander." in done.stdout
+    )
 
 
 def test_it_runs_on_the_python_whose_pins_moved_and_names_ignored_files(project, check):

@@ -20,7 +20,7 @@ def test_a_regression_that_is_fixed_already_comes_with_the_command_that_finds_th
     assert (since.status, since.at) == ("fixed", "3.0" if is_released else f"git:{fix[:10]}")
     if not is_released:
         (tmp_path / "repro.py").write_text(repro(lib))
-        assert fix[:10] in machine.cli(*shlex.split(since.command)[1:], "--no-explain").stdout.splitlines()[-1]
+        assert fix[:10] in machine.cli(*shlex.split(since.command)[1:], "--no-explain").stdout.splitlines()[0]
 
 
 def test_a_heavy_latest_release_is_not_fetched(machine, history, monkeypatch):

@@ -30,7 +30,7 @@ class Net(nn.Module):
         super().__init__()
         self.embed, self.lstm = nn.Embedding(20, 8), nn.LSTM(8, 8, batch_first=True)
         self.norm, self.drop, self.head = nn.BatchNorm1d(8), nn.Dropout(0.1), nn.Linear(8, 3)
-        self.activation = functional.softplus
+        self.activation = functional.elu
 
     def forward(self, words):
         hidden = self.lstm(self.embed(words))[0]
