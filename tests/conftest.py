@@ -1,6 +1,9 @@
+import contextlib
+import io
 import os
 import subprocess
 from dataclasses import dataclass
+from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck
@@ -12,6 +15,7 @@ from bisector.spec import Options, parse
 from bisector.store import results
 from bisector.store.database import Database
 from cli.local import Local
+from cli.main import main
 from tests.rig.fleet import COMMAND, OFFLINE, variables
 from tests.rig.index import PackageIndex
 from tests.rig.services import Postgres, Redis
@@ -104,7 +108,25 @@ class Machine:
         environment = variables(**self.values) | options.pop("env", {})
         return subprocess.Popen([*COMMAND, *arguments], env=environment, cwd=self.folder, text=True, **pipes | options)
 
+    def cli_here(self, *arguments, env=None):
+        """The command in this process, which spares it a second of imports."""
+        out, err, words = io.StringIO(), io.StringIO(), ["bisector", *map(str, arguments)]
+        with (
+            mock.patch.dict(os.environ, variables(**self.values) | (env or {}), clear=True),
+            mock.patch("sys.argv", words),
+            mock.patch("cli.main._start_quickly"),
+            mock.patch("cli.progress.interruptible", contextlib.nullcontext),
+            contextlib.chdir(self.folder),
+            contextlib.redirect_stdout(out),
+            contextlib.redirect_stderr(err),
+            pytest.raises(SystemExit) as ended,
+        ):
+            main()
+        return subprocess.CompletedProcess(arguments, ended.value.code, out.getvalue(), err.getvalue())
+
     def cli(self, *arguments, stdin="", **options):
+        if arguments[0] in ("show", "list", "logs") and not options and "--server" not in arguments:
+            return self.cli_here(*arguments)
         process = self.start(*arguments, **options)
         out, err = process.communicate(stdin, timeout=600)
         return subprocess.CompletedProcess(arguments, process.returncode, out, err)

@@ -80,12 +80,12 @@ for step in range(0, 120, 10):
 
 def test_two_locks_give_the_pin_at_fault_and_a_safe_lock(page, fleet, index):
     page.refusals = [422]
-    index.publish_toy("bystander", ["1.0", "2.0"])
-    fill(page, package="left-over", repro="import toy, bystander\nassert toy.N < 7")
+    index.publish_toy("onlooker", ["1.0", "2.0"])
+    fill(page, package="left-over", repro="import toy, onlooker\nassert toy.N < 7")
     page.get_by_label("Two lock files").check()
     page.get_by_role("button", name="Start the bisection").click()
     expect(page.locator("#e-good_lock")).to_contain_text("Choose a lock file.")
-    for label, text in (("Good lock", "toy==1.2.0\nbystander==1.0"), ("Bad lock", "toy==1.2.2\nbystander==2.0")):
+    for label, text in (("Good lock", "toy==1.2.0\nonlooker==1.0"), ("Bad lock", "toy==1.2.2\nonlooker==2.0")):
         page.get_by_label(label).set_input_files({"name": "lock.txt", "mimeType": "", "buffer": text.encode("utf-16")})
     expect(page.locator("#plan")).to_contain_text("between the two locks")
     start(page)
@@ -96,7 +96,7 @@ def test_two_locks_give_the_pin_at_fault_and_a_safe_lock(page, fleet, index):
     expect(page.locator("#trials")).to_contain_text(re.compile(r"a mixture of pins: \w+-lock with toy 1.2.1"))
     with page.expect_download() as download:
         page.get_by_role("link", name="Download the safe lock").click()
-    assert download.value.path().read_text() == "toy==1.2.0\nbystander==2.0"
+    assert download.value.path().read_text() == "toy==1.2.0\nonlooker==2.0"
 
     page.get_by_role("link", name="Rerun with changes").click()
     expect(page.get_by_label("Two lock files")).to_be_checked()

@@ -22,7 +22,7 @@ def _not_in_a_ci(monkeypatch):
 def others(index):
     """A second package, whose releases are later than all of toy's."""
     for number, version in enumerate(["1.0", "2.0", "3.0"]):
-        index.publish("bystander", version, f"N = {number}\n", day=40 + number)
+        index.publish("sidecar", version, f"N = {number}\n", day=40 + number)
 
 
 @pytest.fixture
@@ -34,13 +34,16 @@ def project(tmp_path, others):
 def check(machine, project):
     """Gives the finished command, with its JSON as `result` if that was asked for.
 
-    Unless it is `bare`, it asks for less confidence, which halves the runs of a pass.
+    Unless it is `bare`, it runs in this process and asks for less confidence, which halves the runs of a pass.
     """
 
     def run(*words, inside=project, folder=".", env=None, bare=False):
         machine.folder = inside.path / folder
-        done = machine.cli(
-            "check", *words, *([] if bare else ["--confidence=0.75"]), env=inside.variables | (env or {})
+        env = inside.variables | (env or {})
+        done = (
+            machine.cli("check", *words, env=env)
+            if bare
+            else machine.cli_here("check", *words, "--confidence=0.75", env=env)
         )
         done.result = json.loads(done.stdout) if "--json" in words else None
         return done

@@ -11,8 +11,8 @@ from tests.rig.index import PYTHON
 QUICK = "explain = false"
 
 
-def pins(toy, bystander="1.0"):
-    return f"toy=={toy}\nbystander=={bystander}\n"
+def pins(toy, sidecar="1.0"):
+    return f"toy=={toy}\nsidecar=={sidecar}\n"
 
 
 def upgraded(project, base, new, files=None):
@@ -23,7 +23,7 @@ def upgraded(project, base, new, files=None):
 
 @pytest.mark.parametrize("kind", ["requirements.txt", "uv.lock", "poetry.lock"])
 def test_a_project_through_its_pull_requests(project, check, index, kind):
-    project.lock(kind, index, {"toy": "1.0.0", "bystander": "1.0"}, QUICK)
+    project.lock(kind, index, {"toy": "1.0.0", "sidecar": "1.0"}, QUICK)
     project.commit()
     project.branch("words")
     project.commit({"README.md": "No pin moves."})
@@ -31,14 +31,14 @@ def test_a_project_through_its_pull_requests(project, check, index, kind):
     assert (done.returncode, done.result["status"], done.result["runs"], done.result["id"]) == (0, "passed", 0, None)
 
     project.branch("healthy")
-    project.lock(kind, index, {"toy": "1.1.0", "bystander": "2.0"}, QUICK)
+    project.lock(kind, index, {"toy": "1.1.0", "sidecar": "2.0"}, QUICK)
     project.commit()
     done = check("--json", bare=kind == "requirements.txt")
     assert (done.returncode, done.result["status"], done.result["both_ends"]) == (0, "passed", "good"), done.stderr
     assert done.result["runs"] <= 14 and done.result["moved"][1] == {"package": "toy", "base": "1.0.0", "new": "1.1.0"}
 
     project.branch("harmful")
-    project.lock(kind, index, {"toy": "1.3.0", "bystander": "3.0"}, QUICK)
+    project.lock(kind, index, {"toy": "1.3.0", "sidecar": "3.0"}, QUICK)
     project.commit()
     done = check("--json")
     found = [done.result[name] for name in ("status", "package", "before", "first")]
@@ -75,7 +75,7 @@ def test_the_answer_at_a_glance_and_in_the_summary(project, check, tmp_path):
     assert "Looking for the pin at fault." in done.stderr and "not narrowed" not in done.stderr
     summary = (tmp_path / "summary").read_text()
     assert "toy 1.2.1 is the first bad release" in summary.partition("<details>")[0]
-    assert "| bystander | 1.0 | 2.0 |" in summary.partition("<details>")[2]
+    assert "| sidecar | 1.0 | 2.0 |" in summary.partition("<details>")[2]
 
 
 def test_the_runs_of_a_merged_upgrade_serve_the_next_one_until_the_code_changes(project, check):
@@ -104,7 +104,7 @@ def test_a_file_keeps_its_encoding_and_its_marks(tmp_path, encoding, marks):
 def test_fix_keeps_every_other_byte_of_each_file(project, check):
     def files(version):
         pinned = "# Größe\r\n--extra-index-url https://me:s3cret@example.org/simple\n"
-        pinned += f"Toy == {version} ; python_version>'3' # ours\r\n\r\nbystander==1.0"
+        pinned += f"Toy == {version} ; python_version>'3' # ours\r\n\r\nsidecar==1.0"
         return {"requirements.txt": "-r pins/all.txt\n", "pins/all.txt": pinned.encode("utf-16")}
 
     project.commit(files("1.2.0"))
@@ -151,14 +151,14 @@ def test_what_passes(project, check, script, options, code, words):
 
 
 def test_a_pin_that_did_not_run_is_named(project, check):
-    files = {"requirements.txt": "toy==1.0.0\n-c constraints.txt\n", "constraints.txt": "bystander==1.0\n"}
+    files = {"requirements.txt": "toy==1.0.0\n-c constraints.txt\n", "constraints.txt": "sidecar==1.0\n"}
     project.commit(files)
-    project.write({"constraints.txt": "bystander==2.0\n"})
+    project.write({"constraints.txt": "sidecar==2.0\n"})
     done = check("--verbose")
     assert (
         done.returncode == 0
         and "good-lock" in done.stdout
-        and "runs without it or with one version: bystander." in done.stdout
+        and "runs without it or with one version: sidecar." in done.stdout
     )
 
 
@@ -173,17 +173,15 @@ def test_it_runs_on_the_python_whose_pins_moved_and_names_ignored_files(project,
 
 
 def test_fix_holds_back_a_crash_and_the_worse_loss_behind_it_and_pins_a_range(project, check):
-    script = "import bystander\nassert bystander.N < 2\n" + TRAINING.replace(
-        "(toy.N >= 7)", "(toy.N >= 7) * 99 * noise"
-    )
+    script = "import sidecar\nassert sidecar.N < 2\n" + TRAINING.replace("(toy.N >= 7)", "(toy.N >= 7) * 99 * noise")
     upgraded(
         project,
-        "toy>=1.1,<1.2  # ours\nbystander==1.0\n",
-        "toy>=1.2.1,<1.3  # ours\nbystander==3.0\n",
+        "toy>=1.1,<1.2  # ours\nsidecar==1.0\n",
+        "toy>=1.2.1,<1.3  # ours\nsidecar==3.0\n",
         {"train.py": script},
     )
     result = check("--fix", "--json", "--no-explain").result
-    assert (project.path / "requirements.txt").read_text() == "toy==1.2.0  # ours\nbystander==2.0\n", result["fix"]
+    assert (project.path / "requirements.txt").read_text() == "toy==1.2.0  # ours\nsidecar==2.0\n", result["fix"]
 
 
 def test_a_limit_that_only_the_projects_build_tells_does_not_override_the_locks(project, check):

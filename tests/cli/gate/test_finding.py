@@ -32,7 +32,7 @@ def forked(project):
     for number in range(3):
         project.commit({"requirements.txt": f"toy==1.1.{number}\n"})
     project.git("switch", "main")
-    project.commit({"requirements.txt": "toy==1.0.0\nbystander==1.0\n"})
+    project.commit({"requirements.txt": "toy==1.0.0\nsidecar==1.0\n"})
     project.commit()
     return fork
 
@@ -162,7 +162,7 @@ def test_options_come_from_the_project_and_the_command_line_wins(project, check,
     options = """[tool.bisector]
 command = "python scripts/fit.py"
 lock = "pins.txt"
-with = "bystander"
+with = "sidecar"
 env = { A = 1, B = "two" }
 max-runs = 2
 timeout = 30
@@ -173,7 +173,7 @@ stop_after = 5
     result = check("--json", "--timeout=40", "--env=C=3", folder="ml/scripts").result
     asked = Local(machine.settings).report(result["id"]).options
     expected = {"command": "python scripts/fit.py", "max_runs": 2, "timeout": 40, "stop_after": 5}
-    assert asked.items() >= expected.items() and "bystander" in asked["with"] and list(asked["env"]) == ["A", "B", "C"]
+    assert asked.items() >= expected.items() and "sidecar" in asked["with"] and list(asked["env"]) == ["A", "B", "C"]
 
 
 def test_an_upgrade_that_was_committed_to_the_default_branch_is_pointed_out(check, tmp_path):
