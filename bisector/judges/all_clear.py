@@ -79,7 +79,7 @@ def all_clear(results: Results, alike: NoDifference | None) -> Comparison:
         for run in (*good.passed, *bad.passed)
         if name in run.series
     ]
-    if tails and not any(map(math.isfinite, tails)):
+    if spec.judge in ("auto", "metric") and tails and not any(map(math.isfinite, tails)):
         return BothDiverge(results.quality_series[0])
     if alike and not spec.varies_seed:
         return AllClear(alike)

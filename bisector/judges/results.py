@@ -195,6 +195,11 @@ class Results:
     def differences(self, one: Observation, other: Observation) -> list[Result]:
         return self._differing(self.counted, one, other)
 
+    def are_alike(self, one: Observation, other: Observation) -> bool:
+        """The first series that differs mostly settles it, which spares comparing the rest."""
+        series = (result for result in self.counted if not result.site)
+        return not any(result.differs(one, other) for result in series) and not self.differences(one, other)
+
     @cached_property
     def seed_dependent(self) -> set[Result]:
         """Those that differ between the good end's seeds."""

@@ -127,7 +127,7 @@ class SymptomFinder(Results):
         ends = [run for end in (self.good, self.bad) for run in end.passed[:1]]
         others = (runs[0] for runs in self.elsewhere if runs[0].status == "passed")
         pairs = ((end, run) for run in others for end in ends if run is not end and run.trial.seed == end.trial.seed)
-        return any(not self.differences(*pair) for pair in pairs)
+        return any(self.are_alike(*pair) for pair in pairs)
 
     @cached_property
     def level_judges(self) -> list[LevelJudge]:

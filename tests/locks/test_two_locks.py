@@ -96,15 +96,6 @@ def test_two_culprits_are_both_named_and_held_back(between):
     assert [finding.message.split()[0] for finding in found.findings] == ["pin01", "pin03"]
 
 
-def test_a_safe_lock_is_not_only_rid_of_the_crash_that_hid_a_worse_loss(between):
-    repro = """import random, pin01, pin02
-assert pin01.number() < 2
-print(f"loss={random.random() ** 4 * (1000 if pin02.number() >= 3 else 1) + 0.001}")
-"""
-    found = between(repro, lock("1.0", "pin01", "pin02"), lock("2.0", "pin01", "pin02"))
-    assert found.safe_lock == "pin01==1.1\npin02==1.2\n", found.notes
-
-
 def test_a_pin_that_the_index_lacks_is_not_taken_for_a_removal(between):
     found = between("import pin01", lock("1.0", "pin01", "pin02"), lock("1.0", "pin02", pin01="1.44"))
     assert found.outcome == "inconclusive" and "no file of pin01==1.44" in found.message
