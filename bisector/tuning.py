@@ -55,7 +55,7 @@ EVIDENCE_FOR_DOUBT = 3
 FINAL_CAUTION = 10
 # Values of one end that span this ratio are compared by their logarithms, as a diverging loss needs.
 LOG_SCALE_RATIO = 30
-# A value with no more decimals, such as an accuracy, can tie at several seeds by chance; it has to at this many.
+# A value with no more decimals ties easily. Beside other random numbers, any one value has to tie at this many seeds.
 COARSE_DECIMALS, SEEDS_FOR_A_COARSE_VALUE = 2, 5
 # Three runs say almost nothing of the noise, so only a shift of this share of the level is followed up.
 SHIFT_SEEN_IN_THREE_RUNS = 0.25

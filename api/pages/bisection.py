@@ -39,7 +39,7 @@ def _first_step(head: Bisection) -> FirstStep | None:
 
 def _findings(head: Bisection, runs: Sequence[Observation]) -> list[ShownFinding]:
     by_release = runs_by_candidate(runs)
-    normaliser, shown = normaliser_of(head, by_release), []
+    normaliser, shown = normaliser_of(head, runs), []
     for number, finding in enumerate(head.findings, 1):
         # The two locks show all of their causes at once.
         if number > (1 if head.is_between_locks else _MOST_WITH_EVIDENCE):

@@ -133,7 +133,9 @@ def compare_levels(spec: Spec, judge: LevelJudge, good: End, bad: End, strictnes
     if strictness.is_screening and not _looks_different(spec, judge, a, b, strictness.error):
         return None
     is_tied = spec.varies_seed and _is_one_value(a) and _is_one_value(b)
-    seeds_needed, found = _if_tied(judge, a, b, strictness, is_constant) if is_tied else (tuning.FEWEST_SEEDS, None)
+    seeds_needed, found = (
+        _if_tied(judge, good, bad, strictness, is_constant) if is_tied else (tuning.FEWEST_SEEDS, None)
+    )
     if seeds < seeds_needed:
         gives_up = is_mostly_unusable(min(len(good.runs), len(bad.runs)), seeds)
         return TooFewValues(judge) if gives_up else more_runs(good, bad)
@@ -153,18 +155,19 @@ def _is_one_value(sample: Sample) -> bool:
 
 
 def _if_tied(
-    judge: LevelJudge, a: Sample, b: Sample, strictness: Strictness, is_constant: bool
+    judge: LevelJudge, good: End, bad: End, strictness: Strictness, is_constant: bool
 ) -> tuple[int, Comparison]:
     """Each end has given one value at every seed. How many seeds that has to hold for, and what follows if it does."""
-    start, end = _typical(a), _typical(b)
-    # Values with few digits, such as accuracies, can tie by chance.
+    start, end = judge.values(good.runs, bad.runs)
     has_many_digits = any(round(value, tuning.COARSE_DECIMALS) != value for value in (start, end))
-    seeds = 2 if has_many_digits else tuning.FEWEST_SEEDS
     if not judge.is_large(start, end):
-        return seeds, LevelsAlike(judge)
-    if strictness.draws_differ and not (is_constant and has_many_digits):
-        return tuning.SEEDS_FOR_A_COARSE_VALUE, judge
-    return seeds, replace(judge, deterministic=True)
+        return 2 if has_many_digits else tuning.FEWEST_SEEDS, LevelsAlike(judge)
+    # One value can tie by chance, however many digits it has: an accuracy of 0.946667 is 284 of 300. A curve cannot.
+    if is_constant and has_many_digits and judge.measure.is_from_a_curve(good.runs):
+        return 2, replace(judge, deterministic=True)
+    if strictness.draws_differ:
+        return tuning.SEEDS_FOR_A_COARSE_VALUE, replace(judge, deterministic=is_constant and has_many_digits)
+    return tuning.FEWEST_SEEDS, replace(judge, deterministic=True)
 
 
 def _agree_seed_by_seed(judge: LevelJudge, a: Sample, b: Sample, fewest: int) -> bool:

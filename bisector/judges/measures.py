@@ -52,6 +52,10 @@ class Measure(ABC):
         """Whether no seed moves the output that it is taken from."""
         return len({self.value(run) for run in runs} - {None}) <= 1
 
+    def is_from_a_curve(self, runs: Runs) -> bool:
+        """Whether that output has several different values."""
+        return False
+
 
 def least_shift_of_a_value(min_effect: float, start: float, end: float, may_be_rounding: bool = True) -> float:
     if min_effect and may_be_rounding and lines.is_rounding_error(start, end):
@@ -111,6 +115,9 @@ class CurveMeasure(Measure):
 
     def is_constant(self, runs: Runs) -> bool:
         return len({(series.digest, series.tail) for run in runs if (series := self.series(run))}) == 1
+
+    def is_from_a_curve(self, runs: Runs) -> bool:
+        return any(len({*series.sketch}) >= tuning.POINTS_OF_A_CURVE for run in runs if (series := self.series(run)))
 
 
 @dataclass(frozen=True, kw_only=True)

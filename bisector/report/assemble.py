@@ -239,7 +239,7 @@ def report(session: Session, row: BisectionRow, metric: str | None = None, *, wi
         _neighbour(spec, head, progress, role, run, trial_summary(entry_of[id(run)], figures, labels), command)
         for role, run in samples.items()
     ]
-    normaliser = normaliser_of(head, by_release)
+    normaliser = normaliser_of(head, observations)
     compared = [(f"{spec.package} {run.trial.release}", normaliser.normalised(run)) for run in samples.values()]
     order = dict.fromkeys([*(side.release for side in sides), head.good or head.bad, head.bad, *by_release])
     drawn = [

@@ -72,3 +72,14 @@ def runs_by_candidate(
         elif (candidate := ids.get((run.recipe, run.trial.overlay))) is not None:
             found[candidate].add(run, has_own_builds=True)
     return found
+
+
+def mixtures_of_locks(observations: Iterable[Observation]) -> list[Observation]:
+    """The whole runs of environments between two locks: some pins of each, or a pin at a release in between."""
+    return [
+        run
+        for run in observations
+        if run.trial.purpose == "explain"
+        and run.status == "passed"
+        and not (run.trial.overlay or run.trial.is_traced or run.followed)
+    ]

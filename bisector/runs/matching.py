@@ -140,12 +140,13 @@ def _may_be_renamed(old: str, series: Series, new: str, other: Series) -> bool:
 class Matcher:
     """Gives any run's series the names that they have in `reference`, rounded to the fewest digits that any prints."""
 
-    def __init__(self, reference: Runs, others: Runs) -> None:
+    def __init__(self, reference: Runs, others: Runs, mixtures: Runs = ()) -> None:
+        """`mixtures` are runs of no candidate, whose values may still show that two names are one series."""
         self._all = {name: one for run in reversed(reference) for name, one in run.series.items()}
         known = {name: one for run in reversed(reference) for name, one in without_mixed(run.series).items()}
         # At a seed that prints only one of two labels, that label has the plain name.
         self._known = {name: one for name, one in known.items() if f"{one.label}/{name}" not in known}
-        self._runs = (*reference, *others)
+        self._runs, self._mixtures = (*reference, *others), mixtures
         self._renames: dict[tuple[str, ...], dict[str, str]] = {}
 
     def matched(self, run: Observation) -> Observation:
@@ -214,10 +215,15 @@ class Matcher:
         return similar + near if _may_be_renamed(old, series, new, other) else 0.0
 
     def _gave_the_same_values(self, old: str, new: str) -> bool:
-        """At seed 0, in any run with the reference's names and any with others."""
-        runs = [run.series for run in self._runs if not run.trial.seed]
+        """At seed 0, in any run that has the reference's name for it and any that has the other."""
+        runs = [run.series for run in (*self._runs, *self._mixtures) if not run.trial.seed]
         names = next((series.keys() for series in runs), None)
-        with_new = {series[new].digest: series[new] for series in runs if new in series and series.keys() == names}
+        # A position means the same only beside the same other series.
+        with_new = {
+            series[new].digest: series[new]
+            for series in runs
+            if new in series and (series.keys() == names or not (old in series or is_positional(new)))
+        }
         with_old = {series[old].digest: series[old] for series in runs if old in series and series.keys() != names}
         pairs = itertools.product(with_old.values(), with_new.values())
         return any(same_values(new, _in_units_of(one, other), other) for one, other in pairs)

@@ -45,15 +45,19 @@ def _first_repeats(groups: Sequence[Runs]) -> Runs:
 
 
 class Normaliser:
-    def __init__(self, metric: str | None, groups: Sequence[Runs], outer: "Normaliser | None" = None) -> None:
-        """`groups` are the runs of each version, from the good one to the bad one.
+    def __init__(
+        self, metric: str | None, groups: Sequence[Runs], outer: "Normaliser | None" = None, mixtures: Runs = ()
+    ) -> None:
+        """`groups` are the runs of each version, from the good one to the bad one, and `mixtures` those between locks.
 
         A range inside another keeps the names and masks of the `outer` one, so that the same judges apply.
         """
         self._metric = metric
         passed = [[run for run in group if run.status == "passed"] for group in groups]
         ran = list(filter(None, passed))
-        self._matcher: Matcher = outer._matcher if outer else Matcher(_naming_runs(metric, ran), [g[0] for g in ran])
+        self._matcher: Matcher = (
+            outer._matcher if outer else Matcher(_naming_runs(metric, ran), [group[0] for group in ran], mixtures)
+        )
         self._ends: Runs = outer._ends if outer else (ran[0][0], ran[-1][0]) if ran else ()
         # Never those of the bad version, where what varies may be the symptom.
         own = list(map(self._matcher.matched, _first_repeats(passed[:-1])))

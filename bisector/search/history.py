@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from bisector.judges.comparison import End, MoreRuns
 from bisector.judges.judge import Judge
-from bisector.runs.exact import runs_by_candidate
+from bisector.runs.exact import mixtures_of_locks, runs_by_candidate
 from bisector.runs.normaliser import Normaliser
 from bisector.search.ranges import Range
 from bisector.spec import Spec
@@ -53,7 +53,8 @@ class History:
         ordered = sorted(observations, key=lambda run: (run.trial.seed, run.trial.repetition))
         found = runs_by_candidate(ordered, self._trials)
         good_to_bad = searched.ids[::-1] if searched.finds_fix else searched.ids
-        self.normaliser = Normaliser(spec.metric, [found[c].exact if c in found else () for c in good_to_bad], outer)
+        groups = [found[candidate].exact if candidate in found else () for candidate in good_to_bad]
+        self.normaliser = Normaliser(spec.metric, groups, outer, mixtures_of_locks(ordered) if spec.locks else ())
         self._exact = {candidate: list(map(self.normalised, runs.exact)) for candidate, runs in found.items()}
         self._borrowed = {candidate: list(map(self.normalised, runs.borrowed)) for candidate, runs in found.items()}
         self.declined = {candidate for candidate, runs in found.items() if runs.declined}

@@ -217,6 +217,18 @@ def test_other_random_numbers_are_not_named_though_coarse_values_look_steady(kin
     assert verdict.outcome == "no_difference", verdict.message
 
 
+@pytest.mark.parametrize("with_a_loss", [True, False])
+@pytest.mark.parametrize("digits", [".4f", ""])
+def test_an_accuracy_that_ties_at_two_seeds_is_no_constant_however_many_digits_it_has(digits, with_a_loss):
+    def script(release, draws):
+        luck = after(release, draws)
+        right = 284 - 5 * (release >= 2) if draws.trial.seed < 2 else round(luck.gauss(282, 4))
+        return [f"val_acc={right / 300:{digits}}", *[f"val_loss={luck.gauss(0.23, 0.002):.6f}"] * with_a_loss]
+
+    verdict = bisect(script).verdict
+    assert verdict.outcome == "no_difference", verdict.message
+
+
 def test_a_repr_that_names_its_arguments_beside_other_random_numbers_is_no_difference():
     def script(release, draws):
         layer = "(0): Linear(4, out=8, bias=True)" if release >= 3 else "(0): Linear(4, 8)"
