@@ -32,6 +32,8 @@ from bisector.releases import Release, dated
 from bisector.settings import Settings
 
 Files = dict[Version, list[DistributionPackage]]
+# How old a package's page may be, for all that is not a look for new releases.
+PAGE_SECONDS = 600
 _MOST_LISTED_BYTES = 1_000_000
 
 

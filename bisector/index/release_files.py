@@ -5,17 +5,15 @@ from urllib.parse import urldefrag
 
 from packaging.version import Version
 
-from bisector.index.client import Index, torch_index, without_credentials
+from bisector.index.client import PAGE_SECONDS, Index, torch_index, without_credentials
 from bisector.locks.safe.change import File
 from bisector.settings import Settings
-
-_PAGE_SECONDS = 600
 
 
 def release_files(settings: Settings, index: Index, name: str, version: Version) -> list[File]:
     if version.local and settings.torch_index_url not in (None, "off"):
         index = torch_index(settings, version.local)
-    listed = index.files(name, _PAGE_SECONDS).get(Version(version.public), ())
+    listed = index.files(name, PAGE_SECONDS).get(Version(version.public), ())
     return [
         File(file.filename, without_credentials(urldefrag(file.url).url), file.digests["sha256"], file.size)
         for file in listed

@@ -6,7 +6,7 @@ import shlex
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from bisector.index.client import Index, first_upload
+from bisector.index.client import PAGE_SECONDS, Index, first_upload
 from bisector.report.schemas import Preview
 from bisector.repro import source
 from bisector.repro.bundle import Repro
@@ -14,7 +14,6 @@ from bisector.repro.imports import find_imports, package_of
 from bisector.repro.intake import Question
 
 _MOST_CODE = 20_000
-_PAGE_SECONDS = 600
 
 
 def preview(question: Question) -> Preview:
@@ -61,7 +60,7 @@ def download_bytes(question: Question, index: Index) -> int | None:
     tried = min(len(question.releases), 2 + math.ceil(math.log2(len(question.releases))))
     total = tried * max(release.size for release in question.releases[-tried:])
     for line in map(Requirement, question.spec.requirements):
-        files = index.files(line.name, _PAGE_SECONDS)
+        files = index.files(line.name, PAGE_SECONDS)
         matching = sorted(line.specifier.filter(files))
         out = [v for v in matching if not last.cutoff or (first_upload(files[v]) or last.cutoff) <= last.cutoff]
         total += max((file.size or 0 for version in out[-1:] or matching[:1] for file in files[version]), default=0)

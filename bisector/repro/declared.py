@@ -42,6 +42,12 @@ def text_of(files: Mapping[str, bytes], name: str) -> str:
     return source.decode(content, name)
 
 
+def chosen_python(files: Mapping[str, bytes]) -> str | None:
+    """The X.Y of `.python-version`."""
+    chosen = re.match(r"\s*(3\.\d+)", text_of(files, ".python-version"))
+    return chosen[1] if chosen else None
+
+
 def lists_packages(path: str) -> bool:
     """By its name."""
     return posixpath.basename(path) in LOCK_FILES or bool(_LISTS_PACKAGES.search(path))

@@ -144,8 +144,7 @@ def facts(
     requires_python = str(SpecifierSet(",".join(stated)))
     if options.python and not allows(requires_python, options.python):
         notices.append(f"{repro.name} asks for Python {requires_python}, and runs on {options.python} as you said.")
-    chosen = re.match(r"\s*(3\.\d+)", declared.text_of(repro.files, ".python-version"))
-    python = chosen[1] if chosen else lock.python if lock else None
+    python = declared.chosen_python(repro.files) or (lock.python if lock else None)
     free = {package, *(line.name for line in map(Requirement, options.requirements) if line.specifier)}
     free |= set(TORCH_COMPANIONS) if package == "torch" else set()
     is_project = len(repro.files) > 1

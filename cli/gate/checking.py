@@ -2,17 +2,20 @@
 
 import contextlib
 import os
-import re
 import sys
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
 from bisector.errors import InputError, MachineError
+from bisector.locks.lock import Lock
 from bisector.report.formatting import clean
 from bisector.report.schemas import Report
-from bisector.repro import source
+from bisector.repro import declared, project
 from bisector.repro.forms import Given
 from bisector.spec import Options
 from cli import backends, glance, progress, reading, terminal
@@ -59,9 +62,15 @@ def _check(checked: Checked, git: Git, folder: Path, asked: Mapping[str, Any]) -
     checked.base = find_base(git, asked["base"])
     upgrade = find_upgrade(git, folder, checked.base, asked["lock"])
     checked.lock, checked.moved = upgrade.new.path, upgrade.moved
+    at_base, in_tree = at_the_base(git, folder, checked.base), in_the_tree(folder)
+    if unmet := _not_locked(at_base, in_tree, upgrade.new.lock):
+        checked.hints.append(
+            f"Not checked: pyproject.toml now asks for {', '.join(unmet)}, and {checked.lock} is out of date. Update "
+            "the lock, and check again."
+        )
     if not (asked["python"] or upgrade.old.lock.python or upgrade.new.lock.python):
         # The base's, on which the repro is known to work.
-        old, new = _python_in(at_the_base(git, folder, checked.base)), _python_in(in_the_tree(folder))
+        old, new = _python_in(at_base), _python_in(in_tree)
         asked = {**asked, "python": old or new}
         if old and new and old != new:
             checked.hints.append(f"The move from Python {old} to {new} in .python-version is not checked.")
@@ -98,8 +107,24 @@ def _may_have_moved_in_head(git: Git, folder: Path, lock: str) -> bool:
 
 
 def _python_in(read: Reader) -> str | None:
-    stated = re.match(r"\s*(3\.\d+)", source.decode(read(".python-version") or b"", ".python-version"))
-    return stated[1] if stated else None
+    return declared.chosen_python({".python-version": read(".python-version") or b""})
+
+
+def _dependencies_in(read: Reader) -> tuple[str, ...]:
+    # A broken file is refused only if the repro is run.
+    with contextlib.suppress(InputError):
+        return declared.parse(project.read({"pyproject.toml": read("pyproject.toml") or b""}).dependencies)[0]
+    return ()
+
+
+def _not_locked(at_base: Reader, in_tree: Reader, lock: Lock) -> list[str]:
+    """The dependencies that changed in pyproject.toml, and that exclude the lock's pin."""
+    before, unmet = _dependencies_in(at_base), []
+    for line in (Requirement(line) for line in _dependencies_in(in_tree) if line not in before):
+        pins = [pin.version for pin in lock.pins if pin.name == canonicalize_name(line.name)]
+        if pins and not line.marker and not any(line.specifier.contains(pin, prereleases=True) for pin in pins):
+            unmet.append(str(line))
+    return unmet
 
 
 def _ignored_among(folder: Path, given: Given) -> list[str]:

@@ -2,11 +2,10 @@
 
 from packaging.version import Version
 
-from bisector.index.client import Index
+from bisector.index.client import PAGE_SECONDS, Index
 from bisector.settings import Settings
 from bisector.trial import Recipe
 from workers.environments import cache
-from workers.environments.solver import PAGE_SECONDS
 
 MOST_MB = 200
 # Some mirrors give no sizes.

@@ -10,6 +10,7 @@ from packaging.version import Version
 
 from bisector import releases
 from bisector.commits import GIT, TWO_LOCKS, Commit, git_end, is_git_end, short
+from bisector.index.client import PAGE_SECONDS
 from bisector.job import Job
 from bisector.releases import Release
 from bisector.trial import Answer, Ends, Lookup, Recipe
@@ -18,7 +19,6 @@ from workers.commits.git import GitError
 from workers.commits.repository import Repository
 from workers.commits.tools import Tools
 from workers.commits.wheels import Wheel
-from workers.environments.solver import PAGE_SECONDS
 from workers.execution.task import Task, UntestableError
 
 

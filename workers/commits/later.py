@@ -9,7 +9,7 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from bisector import releases
-from bisector.index.client import torch_index
+from bisector.index.client import PAGE_SECONDS, torch_index
 from bisector.job import Job
 from bisector.locks.markers import allows
 from bisector.releases import Release
@@ -20,7 +20,7 @@ from workers.commits.tools import Tools
 from workers.environments import interpreters, torch_builds
 from workers.environments.recipes import pythons
 from workers.environments.resolution import Request
-from workers.environments.solver import PAGE_SECONDS, as_pins
+from workers.environments.solver import as_pins
 from workers.execution.task import Task, UntestableError
 
 _HEAVY = f"it would download over {downloads.MOST_MB} MB"

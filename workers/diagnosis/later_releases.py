@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from packaging.version import Version
 
 from bisector import releases
+from bisector.index.client import PAGE_SECONDS
 from bisector.releases import Release
 from bisector.traces.records import Inquiry, LaterReleases, Script
 from bisector.traces.script import failed_alike
@@ -14,7 +15,6 @@ from workers.diagnosis.bench import Bench
 from workers.environments import cache, eviction, interpreters
 from workers.environments.downloads import Stock
 from workers.environments.resolution import Request
-from workers.environments.solver import PAGE_SECONDS
 from workers.execution.task import UntestableError
 
 _MOST_CACHED = 6

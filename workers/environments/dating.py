@@ -8,11 +8,11 @@ from datetime import datetime, timedelta
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from bisector.index.client import Index, first_upload
+from bisector.index.client import PAGE_SECONDS, Index, first_upload
 from bisector.locks.requirements import exact_version
 from bisector.releases import GRACE
 from bisector.repro.needs import TORCH_COMPANIONS
-from workers.environments.solver import PAGE_SECONDS, Solution, Solver, Terms
+from workers.environments.solver import Solution, Solver, Terms
 from workers.execution.task import Task, UntestableError
 
 # torchvision's release for a torch may come a little later; the torch that it requires picks it.

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 
 from packaging.version import Version
 
-from bisector.index.client import Index
+from bisector.index.client import PAGE_SECONDS, Index
 from bisector.settings import Settings
 from bisector.trial import Recipe
 from workers.environments import cache
-from workers.environments.solver import PAGE_SECONDS
 from workers.environments.wheel_tags import is_compiled_for_here
 
 HEAVY_BYTES = 50 * 10**6

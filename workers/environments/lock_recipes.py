@@ -11,7 +11,7 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 from pypi_simple import DistributionPackage
 
-from bisector.index.client import Index, first_upload
+from bisector.index.client import PAGE_SECONDS, Index, first_upload
 from bisector.job import Job
 from bisector.locks.ends import from_elsewhere, untried
 from bisector.locks.lock import Lock, Reason
@@ -22,7 +22,7 @@ from workers.environments import interpreters, torch_builds
 from workers.environments.installer import Environments
 from workers.environments.recipes import Recipes
 from workers.environments.resolution import Request
-from workers.environments.solver import PAGE_SECONDS, as_pins
+from workers.environments.solver import as_pins
 from workers.environments.wheel_tags import installs
 from workers.execution.task import Task, UntestableError
 

@@ -9,12 +9,12 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from bisector import codec
-from bisector.index.client import Index
+from bisector.index.client import PAGE_SECONDS, Index
 from bisector.settings import Settings
 from bisector.trial import Recipe
 from workers.environments import torch_builds
 from workers.environments.dating import Dating, moves
-from workers.environments.solver import PAGE_SECONDS, Solution, Solver, Terms, as_pins
+from workers.environments.solver import Solution, Solver, Terms, as_pins
 from workers.environments.torch_builds import Hardware
 from workers.execution.task import Task, UntestableError
 

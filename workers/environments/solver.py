@@ -16,7 +16,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from bisector.index.client import Index, first_upload
+from bisector.index.client import PAGE_SECONDS, Index, first_upload
 from bisector.settings import Settings
 from bisector.trial import Recipe
 from workers.environments import sdists, torch_builds
@@ -25,7 +25,6 @@ from workers.environments.wheel_tags import is_compiled_for_here
 from workers.execution.scratch import scratch
 from workers.execution.task import Task, UntestableError
 
-PAGE_SECONDS = 600
 _MOST_ROUNDS = 200
 _NEEDS_WHEEL = re.compile(
     r"Wheels are required for `([\w.-]+)`|([\w.-]+)(?:[=<>!~]\S*)? ha(?:s|ve) no (?:usable )?wheels"

@@ -186,6 +186,14 @@ def test_an_upgrade_that_was_committed_to_the_default_branch_is_pointed_out(chec
     assert "Python 3.11 to 3.12 in .python-version is not checked" in done.stdout
 
 
+@pytest.mark.parametrize(("asked", "is_stale"), [("Toy>=1.3", True), ("toy>=0.9", False)])
+def test_an_upgrade_that_the_lock_lacks_is_pointed_out(check, project, asked, is_stale):
+    project.commit({"requirements.txt": "toy==1.0.0\n"})
+    project.write({"pyproject.toml": f'[project]\nname = "a"\ndependencies = ["{asked}"]\n'})
+    done = check()
+    assert done.returncode == 0 and ("requirements.txt is out of date" in done.stdout) == is_stale
+
+
 @pytest.mark.parametrize(
     ("old", "new"),
     [
