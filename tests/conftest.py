@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import io
 import os
 import subprocess
@@ -31,6 +32,12 @@ level = 1 + 0.05 * random.gauss(0, 1) + (toy.N >= 7)
 for step in range(20):
     print(f"step {step} loss={level + 4 / (1 + step):.4f} accuracy={1 / level:.4f}")
 """
+
+
+def pytest_collection_finish():
+    """The collector would otherwise walk all that the tests import, again and again, for a tenth of their time."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(autouse=True)

@@ -10,6 +10,7 @@ import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from bisector import tuning
 from bisector.judges.evidence import LARGEST_EXPONENT, Evidence, Floats, log_sum
 
 Sample = Sequence[tuple[int, float]]  # (seed, value)
+_Frozen = tuple[tuple[int, float], ...]
 
 # The prior chance that a release sits at neither end's level.
 _OWN_LEVEL = 0.1
@@ -102,6 +104,12 @@ class Shift:
 
 
 def shift(good: Sample, bad: Sample, least_noise: float = 0.0) -> Shift:
+    return _shift(tuple(good), tuple(bad), least_noise)
+
+
+# Every stage is called again after each result, mostly with samples that have not changed.
+@lru_cache(maxsize=256)
+def _shift(good: _Frozen, bad: _Frozen, least_noise: float) -> Shift:
     fit = _fit([good, bad], least_noise)
     explained = fit.gap**2 / fit.gap_variance
     prior = 1 + _SHIFTS[:, None] * (1 + _SEED_RATIO) / fit.gap_variance
@@ -139,6 +147,11 @@ def surprise(one: Sample, other: Sample) -> float:
 
 def weigh(good: Sample, bad: Sample, groups: Sequence[Sample], least_noise: float = 0.0) -> Evidence:
     """`groups` are the releases between the ends."""
+    return _weigh(tuple(good), tuple(bad), tuple(map(tuple, groups)), least_noise)
+
+
+@lru_cache(maxsize=32)
+def _weigh(good: _Frozen, bad: _Frozen, groups: tuple[_Frozen, ...], least_noise: float) -> Evidence:
     fit = _fit([good, bad, *groups], least_noise)
     # Importance sampling, a little wider than the noise's posterior. Arrays are (seed ratio, draw, group).
     log_scale = _DRAWS[2] * 1.2 / math.sqrt(2 * fit.freedom) + 0.5 / fit.freedom

@@ -55,11 +55,11 @@ class Result:
 
     def differs(self, one: Observation, other: Observation) -> bool:
         """By more than rounding."""
-        if (a := self.token(one)) is None or (b := self.token(other)) is None:
-            return False
         if self.site:
-            return not lines.same_token(a, b)
-        return not same_values(self.name, one.series[self.name], other.series[self.name])
+            a, b = self.token(one), self.token(other)
+            return a is not None and b is not None and not lines.same_token(a, b)
+        are_given = one.status == other.status == "passed" and self.name in one.series and self.name in other.series
+        return are_given and not same_values(self.name, one.series[self.name], other.series[self.name])
 
     def varies_in(self, runs: Runs) -> bool:
         return any(self.differs(runs[0], run) for run in runs[1:])

@@ -47,6 +47,7 @@ def better_by_name(name: str) -> Better | None:
     return "higher" if _has(name, _SHARES) or _has(name, _HIGHER) else None
 
 
+@lru_cache(maxsize=4096)
 def is_share(name: str) -> bool:
     """Whether it cannot pass 1, or 100 as a percentage."""
     return better_by_name(name) == "higher" and _has(name, _SHARES)
@@ -58,6 +59,7 @@ def is_cost(name: str) -> bool:
     return better_by_name(name) is None and (_has(name, _COST) or _ends_as_a_cost(name))
 
 
+@lru_cache(maxsize=4096)
 def is_tiny_by_nature(name: str) -> bool:
     """Whether 1e-8 is an ordinary value for it, rather than rounding."""
     return not {"lr", "rate", "eps", "epsilon", "decay", "tol"}.isdisjoint(_words(name))
