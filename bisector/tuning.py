@@ -170,6 +170,8 @@ LEAST_COST_TO_MENTION = {"time": 0.1, "memory": 5}
 
 # Log-odds at which an earlier version has to be cleared or confirmed, and at which a later one has changed back.
 SUSPICIOUS_ODDS, CHANGED_BACK_ODDS = 1.0, -1.5
+# With lower log-odds, a release is shown as neither good nor bad.
+ODDS_OF_A_MARK = 0.5
 # In standard errors: a neighbour this far from its own end hints at a second change.
 UNLIKE_ERRORS = 3.5
 # A version is between the ends once so many runs put it so many standard errors from both.

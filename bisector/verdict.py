@@ -120,6 +120,8 @@ class Verdict:
     prefix: Prefix | None = None
     # What both ends are, if they are alike. With a `prefix`, that is only so far.
     both_ends: Literal["good", "bad"] | None = None
+    # What avoids every release that is known to be bad, if the package that was searched is itself at fault.
+    constraints: tuple[str, ...] = ()
     # Its message and then its other sentences again, piece by piece. Empty if it was stored as sentences only.
     texts: tuple[Text, ...] = field(default=(), compare=False, repr=False)
 
@@ -192,3 +194,5 @@ class Explanation:
     # As in a verdict.
     texts: tuple[Text, ...] = field(default=(), compare=False, repr=False)
     diagnosis: Diagnosis | None = None
+    # The culprit's, and any that the other findings need.
+    constraints: tuple[str, ...] = ()

@@ -99,8 +99,8 @@ def _to_avoid_it(head: Bisection) -> Iterator[_Item]:
             yield _item(_Need.WHERE, f"{warning} --verbose shows the lines to change.")
     elif head.safe_lock:
         yield _item(_Need.ALWAYS, terminal.on_the_safe_lock(head))
-    if head.culprit and head.culprit.constraint:
-        yield _item(_Need.ALWAYS, f"To avoid the bug: {head.culprit.constraint}", "bold")
+    if head.to_avoid_it:
+        yield _item(_Need.ALWAYS, f"To avoid the bug: {' and '.join(head.to_avoid_it)}", "bold")
 
 
 def print_glance(report: Report, opening: Sequence[str] = (), next_step: str | None = None) -> None:

@@ -68,7 +68,7 @@ def sparkline(values: Sequence[float], low: float, high: float) -> str:
 def _side_name(report: Report, side: Neighbour) -> str:
     if report.options.get("gate"):
         return "base" if side.role == "good" else "new"
-    return side.release if report.bisection.is_between_locks else f"{side.release} ({side.role})"
+    return side.release if report.bisection.is_between_locks else f"{side.release} ({side.role_words})"
 
 
 def curve_rows(report: Report) -> list[tuple[str, str, str]]:
@@ -193,7 +193,7 @@ def print_report(report: Report) -> None:
     notes += [f"Upstream changes: {culprit.compare_url}"] if culprit and culprit.compare_url else []
     notes += [f"{label}: {url}" for label, url in head.commit_links]
     notes.append(costs(head))
-    avoid = f" To avoid the bug: {culprit.constraint}" if culprit and culprit.constraint else ""
+    avoid = f" To avoid the bug: {' and '.join(head.to_avoid_it)}" if head.to_avoid_it else ""
     print()
     out.print(clean("\n".join(notes)), style="dim", soft_wrap=True)
     print()

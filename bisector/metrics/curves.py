@@ -52,6 +52,11 @@ def mean_of_last_quarter(values: Sequence[float]) -> float:
     return statistics.fmean(values[-max(1, len(values) // 4) :])
 
 
+def has_an_averaged_tail(series: Series) -> bool:
+    """Whether its final level is a mean of several values that may differ."""
+    return series.count // 4 > 1 and math.isfinite(series.tail) and {*series.sketch} != {series.tail}
+
+
 class Curve:
     """Keeps the head and the tail whole, and one point and the sum of each stretch between them."""
 

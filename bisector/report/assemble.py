@@ -41,7 +41,7 @@ from bisector.store.results import Entry
 from bisector.store.states import ACTIVE, PENDING, BisectionState, TrialState
 from bisector.store.tables import BisectionRow, TrialRow
 from bisector.trial import Observation, Setup, Trial
-from bisector.verdict import Progress, Text, Verdict
+from bisector.verdict import Explanation, Progress, Text, Verdict
 
 _MOST_CURVES = 60
 _MOST_CURVES_A_RELEASE = 8
@@ -93,6 +93,7 @@ def summary(session: Session, row: BisectionRow) -> Bisection:
         explanation=(explanation.message or None) if explanation else None,
         since=since,
         diagnosis=explanation.diagnosis if explanation else None,
+        constraints=_constraints(explanation),
         notes=[
             *notices,
             *setup.notes,
@@ -112,6 +113,13 @@ def summary(session: Session, row: BisectionRow) -> Bisection:
         finished=None if row.finished is None else moment(row.finished),
         texts=[message, *(verdict.texts if verdict else ()), *(explanation.texts if explanation else ())],
     )
+
+
+def _constraints(explanation: Explanation | None) -> list[str]:
+    if explanation is None or explanation.culprit is None:
+        return []
+    # Formats 0002 and 0003 stored only the culprit's.
+    return list(filter(None, explanation.constraints or [explanation.culprit.constraint]))
 
 
 def _is_of_the_asked_prefix(verdict: Verdict) -> bool:
@@ -264,6 +272,7 @@ def report(session: Session, row: BisectionRow, metric: str | None = None, *, wi
                 "good_is_newer",
                 "locks",
                 "typed_repro",
+                "typed_requirements",
                 "left_out",
                 "code_digest",
                 *LOCK_TEXTS,
@@ -327,10 +336,12 @@ def _neighbour(
     command: list[str],
 ) -> Neighbour:
     assert run.recipe
+    mark = progress.marks.get(trial.release)
     return Neighbour(
         release=trial.release,
         role=role,
-        detail=progress.marks[trial.release].detail if trial.release in progress.marks else "",
+        detail=mark.detail if mark else "",
+        is_bad_otherwise=role == "good" and mark is not None and mark.status == "bad",
         trial=trial,
         pins=list(run.recipe.pins),
         repairs=list(run.recipe.repairs),

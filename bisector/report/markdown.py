@@ -55,8 +55,8 @@ def _answer(head: Bisection) -> list[str]:
     if culprit := head.culprit:
         if culprit.patch:
             parts.append(fenced(culprit.patch, "diff"))
-        if culprit.constraint:
-            parts.append(f"To avoid the bug: `{culprit.constraint}`")
+        if head.to_avoid_it:
+            parts.append("To avoid the bug: " + " and ".join(f"`{one}`" for one in head.to_avoid_it))
         if culprit.compare_url:
             parts.append(f"[Upstream changes]({culprit.compare_url})")
     if head.safe_lock:
@@ -120,7 +120,10 @@ def _to_reproduce(report: Report, repro: Repro | None) -> list[str]:
     for side in report.sides:
         repairs = f" Added so that it runs: {escaped(', '.join(side.repairs))}." if side.repairs else ""
         moves = "".join(f" {escaped(note)}" for note in side.notes)
-        parts += [f"{side.release} ({side.role}): {escaped(side.detail)}.{repairs}{moves}", fenced(side.commands, "sh")]
+        parts += [
+            f"{side.release} ({side.role_words}): {escaped(side.detail)}.{repairs}{moves}",
+            fenced(side.commands, "sh"),
+        ]
     if repro and repro.entry and len(repro.files) == 1 and len(repro.files[repro.entry]) <= _MOST_REPRO_BYTES:
         parts += [f"{escaped(repro.entry)}:", fenced(repro.files[repro.entry].decode(errors="replace"), "python")]
     return parts

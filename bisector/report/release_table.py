@@ -1,6 +1,7 @@
 """What is known or inferred of each release of a bisection's range."""
 
 from collections.abc import Collection, Sequence
+from itertools import pairwise
 
 from bisector.releases import Release
 from bisector.report.schemas import Bisection, ReleaseSummary
@@ -24,7 +25,7 @@ def release_table(
     versions, marks = [release.version for release in releases], progress.marks
     # With no good end given, the range starts where the walk back stopped.
     start = 0 if spec.good else min((i for i, v in enumerate(versions) if v in marks), default=len(versions) - 1)
-    inferred, table = _inferred(spec, versions, head, progress), []
+    inferred, table = _inferred(versions, progress) if head.boundary else {}, []
     for release in releases[start:]:
         version = release.version
         row = ReleaseSummary(
@@ -49,16 +50,14 @@ def release_table(
     return table
 
 
-def _inferred(spec: Spec, versions: list[str], head: Bisection, progress: Progress) -> dict[str, Status]:
-    if not head.boundary or spec.locks:
-        return {}
-    before, first = head.boundary
-    old: Status = "bad" if spec.finds_fix else "good"
-    new: Status = "good" if spec.finds_fix else "bad"
-    earlier, later = versions[: versions.index(before)], versions[versions.index(first) + 1 :]
-    # Once a history has flipped back, nothing can be inferred about what follows.
-    flips = any(progress.marks[version].status == old for version in later if version in progress.marks)
-    return dict.fromkeys(earlier, old) | dict.fromkeys(() if flips else later, new)
+def _inferred(versions: list[str], progress: Progress) -> dict[str, Status]:
+    """A release that did not run is like the nearest that were judged on both sides of it, if those agree."""
+    marks = progress.marks
+    judged = [(n, marks[one].status) for n, one in enumerate(versions) if one in marks]
+    judged = [(n, status) for n, status in judged if status in ("good", "bad")]
+    return {
+        one: status for (a, status), (b, other) in pairwise(judged) if status == other for one in versions[a + 1 : b]
+    }
 
 
 def _value(spec: Spec, run: Observation, metric: str | None) -> float | None:

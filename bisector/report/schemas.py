@@ -65,6 +65,8 @@ class Bisection(BaseModel):
     # The same, where the ends are alike in the first steps that `stop_after` asked for.
     both_ends_so_far: Role | None = None
     diagnosis: Diagnosis | None = None
+    # Together they avoid every release that is known to be bad. The first is the culprit's.
+    constraints: list[str] = []
     advice: list[Advice] = []
     fault: Literal["input", "machine"] | None
     created: datetime
@@ -93,6 +95,11 @@ class Bisection(BaseModel):
         return self.before is not None and self.direction == "regression" and is_of_releases
 
     @property
+    def to_avoid_it(self) -> list[str]:
+        """An older server gives only the culprit's constraint."""
+        return self.constraints or ([self.culprit.constraint] if self.culprit and self.culprit.constraint else [])
+
+    @property
     def commit_links(self) -> list[tuple[str, str]]:
         return commits.links(self.culprit.commit) if self.culprit and self.culprit.commit else []
 
@@ -105,7 +112,7 @@ class Bisection(BaseModel):
 
 
 class TrialSummary(BaseModel):
-    """`label` says what ran. Unless `kind` is "release", `release` is only the one that the trial helps to explain."""
+    """`label` says what ran. Of a trial that explains a verdict, `release` is only the one that the verdict names."""
 
     id: int
     release: str
@@ -174,6 +181,12 @@ class Neighbour(BaseModel):
     repairs: list[str]
     commands: str
     notes: list[str] = []
+    # It lacks the symptom that the verdict is about, and has that of another finding.
+    is_bad_otherwise: bool = False
+
+    @property
+    def role_words(self) -> str:
+        return "bad in another way" if self.is_bad_otherwise else self.role
 
 
 class Curve(BaseModel):
@@ -263,6 +276,14 @@ class Sending(BaseModel):
     title: str
     status: Literal["waiting", "sent", "failed"]
     detail: str
+    next_try: datetime | None = None
+    watch: str | None = None
+
+    @property
+    def problem(self) -> str:
+        tense = "did not reach" if self.status == "failed" else "has not yet reached"
+        again = f" It is tried again at {self.next_try:%Y-%m-%d %H:%M} UTC." if self.next_try else ""
+        return f"Undelivered: “{self.title}” {tense} {self.destination}. {self.detail}{again}"
 
 
 class Check(BaseModel):
@@ -296,6 +317,10 @@ class Watch(BaseModel):
     trouble: str | None = None
     warnings: list[str] = []
     failed_notifications: list[Sending] = []
+    # Those, and the ones that have not got through so far.
+    undelivered: list[Sending] = []
+    # While it `waits_on` a release: the first bad one since the last good.
+    bad_since: str | None = None
 
     @property
     def troubled_checks(self) -> list[Check]:

@@ -48,7 +48,7 @@ class Belief:
         error = 1 - history.spec.confidence
         self.needed_chance = 1 - self.evidence.error_share * error
         # Any of the candidates could reach these odds by chance, so they rise with their number.
-        self._odds_to_confirm = math.log(len(self.ids) / error)
+        self.odds_to_confirm = math.log(len(self.ids) / error)
         new = (i for i, odds in self.odds.items() if odds > 0)
         self.first_known_new = min(i for i in new if self.evidence.is_unanimous or self.is_confirmed(i))
         self.chances = self._chances()
@@ -129,7 +129,7 @@ class Belief:
         """Whether the candidate's own runs settle what it is, either way."""
         odds = self.odds.get(index, 0.0)
         has_the_runs = math.isinf(odds) or self.runs(index) >= self.evidence.confirmations[odds > 0]
-        return abs(odds) >= self._odds_to_confirm and has_the_runs
+        return abs(odds) >= self.odds_to_confirm and has_the_runs
 
     def are_neighbours(self, low: int, high: int) -> bool:
         """Whether nothing between them can be tested."""

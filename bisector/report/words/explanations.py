@@ -11,12 +11,12 @@ from bisector.explain.diagnosis import Diagnosed
 from bisector.explain.packages import NothingToExplain
 from bisector.explain.safe_lock import LockResult
 from bisector.explain.since import Recheck
-from bisector.report.words import commit_notes
+from bisector.report.words import commit_notes, constraints
 from bisector.report.words.diagnosis import diagnosis
 from bisector.report.words.since import by_the_script, since
 from bisector.report.words.text import listed, say, sentences
 from bisector.search.conclusion import Conclusion
-from bisector.verdict import Culprit, Explanation, Text
+from bisector.verdict import Culprit, Explanation, Text, Verdict
 
 _MOST_LISTED = 5
 _PACKAGE_NOTES = {
@@ -49,6 +49,7 @@ def explanation(context: Context, *, is_under_way: bool = False) -> Explanation 
         message = sentences(message, budget)
     # With no commit that was run, what is said of commits is a note beside the message.
     written = _written(cause.named, message, [] if cause.commits.oracle else [commit_notes.words(cause)])
+    written = _with_constraints(written, context, verdict)
     diagnosed = context.find(Diagnosed)
     written = replace(written, diagnosis=diagnosis(context.spec, diagnosed) if diagnosed else None)
     if recheck := context.find(Recheck):
@@ -58,6 +59,19 @@ def explanation(context: Context, *, is_under_way: bool = False) -> Explanation 
             found, text = by_the_script((found, text), later, version_of(diagnosed.bad, "torch"))
         return replace(written, since=found, texts=(*written.texts, text))
     return written
+
+
+def _with_constraints(found: Explanation, context: Context, verdict: Verdict) -> Explanation:
+    """The culprit's own constraint knows only of the finding that was explained."""
+    if (culprit := found.culprit) is None or not culprit.constraint:
+        return found
+    if context.spec.locks:
+        return replace(found, constraints=verdict.constraints or (culprit.constraint,))
+    if culprit.package != context.spec.package:
+        others = constraints.of_the_other_findings(context.get(Conclusion))
+        return replace(found, constraints=tuple(filter(None, (culprit.constraint, others))))
+    constraint = (*verdict.constraints, culprit.constraint)[0]
+    return replace(found, culprit=replace(culprit, constraint=constraint), constraints=(constraint,))
 
 
 def _written(culprit: Culprit | None, message: Text, notes: Sequence[Text] = ()) -> Explanation:

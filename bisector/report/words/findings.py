@@ -4,7 +4,7 @@ import math
 
 from bisector.judges.level import LevelJudge
 from bisector.report.words import stored
-from bisector.report.words.symptoms import describe, title, why_untestable
+from bisector.report.words.symptoms import describe, described, title, why_untestable
 from bisector.report.words.text import listed, named, say, sentences
 from bisector.runs.exact import Runs
 from bisector.search.boundary import Boundary
@@ -45,14 +45,14 @@ def finding(boundary: Boundary, text: Text, *, leads: bool) -> Finding:
 def contrast(boundary: Boundary) -> str:
     """What the first new version does, and what the one before it does."""
     judge, before = boundary.judge, named(boundary.belief.range.package, boundary.before)
-    old, new = (describe(judge, runs) for runs in boundary.runs)
+    old, new = describe(judge, boundary.runs[0]), described(judge, boundary.runs[1])
     caveat = " (one deterministic run a release)" if isinstance(judge, LevelJudge) and judge.deterministic else ""
     return f"it {new}, while {before} {old}{caveat}"
 
 
 def sentence(boundary: Boundary, *, leads: bool) -> Text:
     before, first = (named(boundary.belief.range.package, one) for one in (boundary.before, boundary.first))
-    old, new = (describe(boundary.judge, runs) for runs in boundary.runs)
+    old, new = describe(boundary.judge, boundary.runs[0]), described(boundary.judge, boundary.runs[1])
     match boundary.range_reason:
         case None:
             opening = f"{first} is the {_role(boundary)}" if leads else f"{first} {_VERBS[boundary.effect]}"
@@ -99,4 +99,5 @@ def difference(history: History, part: Part) -> str:
     package, judge = part.range.package, part.judge
     if judge is None:
         return f"{named(package, old.id)} and {named(package, new.id)} may differ"
-    return ", while ".join(f"{named(package, end.id)} {describe(judge, end.usable(judge))}" for end in (new, old))
+    new_did, old_did = described(judge, new.usable(judge)), describe(judge, old.usable(judge))
+    return f"{named(package, new.id)} {new_did}, while {named(package, old.id)} {old_did}"

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from bisector.judges.harmless import Harmless
 from bisector.judges.measures import Cost
-from bisector.report.words.symptoms import result_words, run_words
+from bisector.report.words.symptoms import note_on_values, result_words, run_words
 from bisector.report.words.text import flag, say, sentences
 from bisector.verdict import Advice, Flag, Text
 
@@ -48,7 +48,7 @@ def _at_the_same_seed(found: Harmless, good: str, bad: str) -> Iterator[Text]:
         cause = "as rounding would have it"
         if found.results.differences_by_seed[0]:
             cause = "which may be other random numbers, or a change that no measure here sees"
-        contrast = f"{bad} {run_words(judge, new)} and {good} {run_words(judge, old)}"
+        contrast = f"{bad} {run_words(judge, new)}{note_on_values(judge, [new])} and {good} {run_words(judge, old)}"
         yield say(
             "At the same seed, {contrast}, {cause}: {--judge change} finds where.", contrast=contrast, cause=cause
         )

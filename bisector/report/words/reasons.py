@@ -23,7 +23,17 @@ from bisector.metrics.values import COUNT
 from bisector.report.words import stored
 from bisector.report.words.hints import hints
 from bisector.report.words.remedies import for_left_out, possible_remedy, remedy
-from bisector.report.words.symptoms import brief, describe, result_words, run_words, title, value_words, why_untestable
+from bisector.report.words.symptoms import (
+    brief,
+    describe,
+    described,
+    note_on_values,
+    result_words,
+    run_words,
+    title,
+    value_words,
+    why_untestable,
+)
 from bisector.report.words.text import cannot_tell, counted, named, say, sentences
 from bisector.search import ends as stage
 from bisector.spec import BAD_LOCK, GOOD_LOCK, Spec
@@ -39,6 +49,7 @@ _OTHER_RANGE = (
 _IN_A_GATE = {GOOD_LOCK: "the base's lock", BAD_LOCK: "the new lock"}
 _ONLY_NEW = "If the code needs the upgrade, there is nothing to compare it with: judge this one by hand."
 _MEND_IT = "Mend the repro, or its options; the check means something only if it passes with the base's lock."
+_OTHER_BASELINE = "Give the watch a baseline on which the repro works, or add a watch with a mended repro."
 # The sentences that need no more than the names of the ends.
 _CANNOT_TELL: dict[type[Reason], str] = {
     ends.MostlySkipped: "{bad} is mostly skipped.",
@@ -64,9 +75,15 @@ class Ends:
     def name(self, end: End) -> str:
         return (self.spec.gate and _IN_A_GATE.get(end.id)) or named(self.spec.package, end.id)
 
+    @property
+    def are_given(self) -> bool:
+        """In a gate and in a watch, nobody chooses the two."""
+        return self.spec.gate or self.spec.ends_only
+
     def other_ends(self, template: str, in_a_gate: str = "", **values: object) -> Text:
-        """Advice to choose other ends. Those of a gate are given."""
-        return self.say(in_a_gate if self.spec.gate else template, **values)
+        """Advice to choose other ends. A gate has advice of its own only where the good end is at fault."""
+        in_a_watch = in_a_gate and _OTHER_BASELINE
+        return self.say(in_a_gate if self.spec.gate else in_a_watch if self.spec.ends_only else template, **values)
 
     @property
     def other_bad(self) -> Text:
@@ -74,7 +91,7 @@ class Ends:
 
     @property
     def other_range(self) -> Text:
-        return Text() if self.spec.locks else say(_OTHER_RANGE)
+        return Text() if self.spec.locks or self.are_given else say(_OTHER_RANGE)
 
     def say(self, template: str, **values: object) -> Text:
         """`good` and `bad` are their names."""
@@ -88,7 +105,7 @@ class Ends:
 
 
 def _as_given(of: Ends) -> str:
-    return of.name(of.good) + ("" if of.spec.gate else ", given as good,")
+    return of.name(of.good) + ("" if of.are_given else ", given as good,")
 
 
 def _failure(end: End) -> Failure:
@@ -106,7 +123,7 @@ def words(reason: Reason, of: Ends) -> Text:
 def _(reason: ends.UntestableEnd, of: Ends) -> Text:
     end, option = (of.good, say("{--good}")) if reason.role == "good" else (of.bad, say("{--bad}"))
     why = stored.read(why_untestable(end.runs, None).rstrip(".")) if end.runs[0].failure else "it was skipped"
-    who = of.name(end) if of.spec.gate else f"the {reason.role} end, {of.name(end)},"
+    who = of.name(end) if of.are_given else f"the {reason.role} end, {of.name(end)},"
     opening = cannot_tell("{who} is untestable: {why}.", who=who, why=why)
     return sentences(opening, of.other_ends("Try another {option}.", option=option))
 
@@ -146,8 +163,9 @@ def _(reason: ends.GoodEndLacksAnApi, of: Ends) -> Text:
 @words.register
 def _(reason: ends.EndsSwapped, of: Ends) -> Text:
     failure = _failure(of.good)
-    if of.spec.gate:
-        return sentences(of.cannot_tell("{good} fails with {it}, and {bad} passes.", it=brief(failure)), _ONLY_NEW)
+    if of.are_given:
+        opening = of.cannot_tell("{good} fails with {it}, and {bad} passes.", it=brief(failure))
+        return sentences(opening, of.other_ends("", _ONLY_NEW))
     return sentences(
         of.say("The ends look swapped: {good}, given as good, fails with {it}, and {bad} passes.", it=brief(failure)),
         say("Swap {--good} and {--bad}, or choose a {--good} that can run the repro."),
@@ -172,7 +190,7 @@ def _(reason: ends.BothFail, of: Ends) -> Text:
     step = possible_remedy(failure) or of.other_ends(
         "If that is the bug, try another {--good}, or leave it out; if not, see the log and mend the repro.", _MEND_IT
     )
-    if reason.values_differ:
+    if reason.values_differ and not of.spec.ends_only:
         template = "On {bad} it is {other}. To bisect that difference, print the values in place of the assert."
         step = of.say(template, other=brief(_failure(of.bad)))
     return sentences(
@@ -241,7 +259,8 @@ def _(reason: change.DiffersInSomeRuns, of: Ends) -> Text:
 
 @words.register
 def _(reason: events.TooRare | events.BothShowIt, of: Ends) -> Text:
-    facts = of.each(*(describe(reason.judge, reason.judge.usable_runs(end.runs)) for end in (of.good, of.bad)))
+    judge = reason.judge
+    facts = of.each(described(judge, of.good.usable(judge)), describe(judge, of.bad.usable(judge)))
     if isinstance(reason, events.TooRare):
         return cannot_tell("the symptom is too rare: {facts}.", facts=facts)
     return sentences(f"Both ends are bad: {facts}.", of.other_ends("Try another {--good}.", _MEND_IT))
@@ -253,6 +272,8 @@ def _(reason: pattern.NeitherPatternMatches | pattern.PatternsSwapped | pattern.
     if isinstance(reason, pattern.NeitherPatternMatches):
         return cannot_tell("{facts}. Check the patterns against `bisector logs`.", facts=facts)
     if isinstance(reason, pattern.PatternsSwapped):
+        if of.are_given:
+            return cannot_tell("{facts}. Check whether {--good-if} and {--bad-if} are swapped.", facts=facts)
         template = "the ends look swapped: {facts}. Swap {--good} and {--bad}, or {--good-if} and {--bad-if}."
         return cannot_tell(template, facts=facts)
     advice = of.other_ends("Check the pattern against `bisector logs`, or try another {--bad}.")
@@ -271,12 +292,13 @@ def _seeds(judge: level.LevelJudge, of: Ends) -> int:
 @words.register
 def _(reason: level.TooNoisy, of: Ends) -> Text:
     judge = reason.judge
+    old, new = (value_words(judge.measure, value) for value in judge.values(of.good.runs, of.bad.runs))
     return cannot_tell(
         "the ends may differ, but {seeds} runs of each cannot separate that from noise: {facts}. "
         "Make the repro less noisy{or_else}.",
-        or_else="" if of.spec.locks else ", or widen the range",
+        or_else="" if of.spec.locks or of.spec.ends_only else ", or widen the range",
         seeds=_seeds(judge, of),
-        facts=of.each(*(value_words(judge.measure, value) for value in judge.values(of.good.runs, of.bad.runs))),
+        facts=of.each(old + note_on_values(judge, of.good.passed), new),
     )
 
 
@@ -288,10 +310,10 @@ def _(reason: level.LevelsAlike, of: Ends) -> Text:
         bound = f"; {_seeds(judge, of)} runs of each exclude a shift above {size}"
     # At the seeds that both ran, or their other seeds would look like a difference.
     seeds = dict(judge.by_seed(of.good.runs)).keys() & dict(judge.by_seed(of.bad.runs)).keys()
-    shared = ([run for run in end.runs if run.trial.seed in seeds] or end.runs for end in (of.good, of.bad))
+    old, new = ([run for run in end.runs if run.trial.seed in seeds] or end.runs for end in (of.good, of.bad))
     template = "The ends do not differ beyond noise and {--min-effect} {spec.min_effect:g}: {facts}{bound}."
     return sentences(
-        of.say(template, facts=of.each(*(describe(judge, runs) for runs in shared)), bound=bound), of.other_range
+        of.say(template, facts=of.each(described(judge, old), describe(judge, new)), bound=bound), of.other_range
     )
 
 
@@ -302,7 +324,7 @@ def _(reason: same_seed.SomeDrawsShared, of: Ends) -> Text:
         "{bad} {new} and {good} {old}. They share some of their random numbers, and over seeds they are alike, so this "
         "may be a fault or only other draws. If the two should agree, {--judge change} finds where they part.",
         old=old,
-        new=new,
+        new=new + note_on_values(reason.judge, reason.runs),
     )
 
 
@@ -312,7 +334,7 @@ def _(reason: symptoms.OnlyAVolatileNumberShifts, of: Ends) -> Text:
         "{bad} {new} and {good} {old}, but that number is another on each run of one seed, as a time is. "
         "If it is a result, print it as `name=value` and pass {--metric} name.",
         old=describe(reason.judge, of.good.passed),
-        new=describe(reason.judge, of.bad.passed),
+        new=described(reason.judge, of.bad.passed),
     )
 
 

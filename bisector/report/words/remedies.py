@@ -35,10 +35,10 @@ _REMEDIES = {
     Problem.NO_MODULE: (
         "Add the package that provides {name} with {--with NAME} or, if it is yours, pass its folder as the repro."
     ),
-    Problem.NO_SUBMODULE: "That version has no {name}: check the import, or choose ends that have it.",
+    Problem.NO_SUBMODULE: "That version has no {name}: check the import, or use versions that have it.",
     Problem.NO_DISTRIBUTION: "Add that package with {--with NAME}, or pass the project's folder as the repro.",
     Problem.NO_OPTIONAL_PACKAGE: "Add what it asks for with {--with NAME}.",
-    Problem.BAD_IMPORT: "Check the import, and pin with {--with} a version that has it, or choose ends that do.",
+    Problem.BAD_IMPORT: "Check the import, or use a version that has it: {--with} pins one.",
     Problem.TIME_LIMIT: "If the repro just needs longer, raise {--timeout}, or end it sooner with {--stop-after}.",
     Problem.DISK_LIMIT: "If the repro just needs more, raise BISECTOR_SCRATCH_GB.",
     Problem.MEMORY_LIMIT: "If the repro just needs more, raise {--memory}.",

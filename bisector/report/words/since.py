@@ -7,7 +7,7 @@ from bisector.explain.since import LaterCode, Recheck
 from bisector.judges.judge import Judge
 from bisector.report.words import stored
 from bisector.report.words.findings import untestable_because
-from bisector.report.words.symptoms import describe
+from bisector.report.words.symptoms import described
 from bisector.report.words.text import say, sentences
 from bisector.runs.exact import Runs
 from bisector.traces.records import LaterReleases
@@ -17,7 +17,7 @@ from bisector.verdict import Since, Text
 def why_no_side(judge: Judge, runs: Runs) -> Text:
     """Of code that was neither old nor new, as words that can follow its name."""
     if usable := judge.usable_runs(runs):
-        return sentences(f"{describe(judge, usable)}, which is like neither side")
+        return sentences(f"{described(judge, usable)}, which is like neither side")
     return say("cannot be tested ({why})", why=untestable_because(runs, judge.metric))
 
 

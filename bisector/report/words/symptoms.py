@@ -25,11 +25,11 @@ from bisector.judges.repeatability import RepeatJudge
 from bisector.judges.results import Result
 from bisector.judges.same_seed import SameSeedJudge
 from bisector.judges.single_values import Point
-from bisector.metrics import lines, names, values
+from bisector.metrics import curves, lines, names, values
 from bisector.report.words.text import counted
 from bisector.runs.exact import Runs
 from bisector.runs.print_sites import PrintSite, printed
-from bisector.trial import STEPS_COUNTED_OTHERWISE, Failure, Observation
+from bisector.trial import STEPS_COUNTED_OTHERWISE, Failure, Observation, Series
 from bisector.verdict import Symptom
 
 # By a symptom's kind. `subject` is its series, or the output of its print site. Watches compare these titles with
@@ -93,9 +93,28 @@ def why_untestable(runs: Runs, metric: str | None) -> str:
     return f"did not report {metric}" if metric else "did not give what is judged"
 
 
+def final_level_note(series: Series | None) -> str:
+    """Where a final level is not the last value, and so is not on the curve."""
+    return " (mean of the last quarter)" if series and curves.has_an_averaged_tail(series) else ""
+
+
+def note_on_values(judge: Judge, runs: Runs) -> str:
+    """For the first of this judge's values in a sentence."""
+    level = judge.level if isinstance(judge, SameSeedJudge) else judge
+    is_final = isinstance(level, LevelJudge | DivergenceJudge) and level.measure.symptom.kind == "final_level"
+    if not (judge.metric and runs and (is_final or isinstance(judge, ChangeJudge))):
+        return ""
+    return final_level_note(runs[0].series.get(judge.metric))
+
+
+def described(judge: Judge, runs: Runs) -> str:
+    """As `describe`, and saying how the value was taken."""
+    return describe(judge, runs) + note_on_values(judge, runs)
+
+
 def result_words(result: Result, run: Observation) -> str:
     if not (result.site and result.key):
-        return f"ends with {result.name} {result.number(run) or 0:.6g}"
+        return f"ends with {result.name} {result.number(run) or 0:.6g}{final_level_note(run.series.get(result.name))}"
     line = _line_of(result.site, run, result.key)
     return f"prints `{line}`" if line and len(line) <= _MOST_QUOTED else f"prints {result.token(run)} at {result.name}"
 

@@ -7,8 +7,8 @@ from bisector.explain.safe_lock import LockResult
 from bisector.judges.all_clear import AllClear
 from bisector.judges.comparison import BadInput, NoDifference, Reason
 from bisector.judges.ends import EndsSwapped
-from bisector.report.words import findings, locks, notes, prefixes, reasons, remedies, stored
-from bisector.report.words.symptoms import describe
+from bisector.report.words import constraints, findings, locks, notes, prefixes, progress, reasons, remedies, stored
+from bisector.report.words.symptoms import described
 from bisector.report.words.text import cannot_tell, listed, say, sentences, with_words
 from bisector.search import all_changes
 from bisector.search.conclusion import Conclusion, Doubt
@@ -56,8 +56,11 @@ def _of_the_runs(context: Context) -> Verdict:
     conclusion = context.get(Conclusion)
     if conclusion.doubt:
         return _in_doubt(conclusion, conclusion.doubt)
-    between_locks = context.find(LockResult)
-    return locks.verdict(context, _found(conclusion), between_locks) if between_locks else _found(conclusion)
+    if between_locks := context.find(LockResult):
+        return replace(locks.verdict(context, _found(conclusion), between_locks), constraints=between_locks.constraints)
+    shown = None if context.spec.locks or context.spec.ends_only else progress.progress(context)
+    constraint = shown and constraints.of_the_search(conclusion, shown)
+    return replace(_found(conclusion), constraints=(constraint,) if constraint else ())
 
 
 def _without_a_search(reason: Reason, ends: reasons.Ends) -> Verdict:
@@ -121,5 +124,5 @@ def _other_changes(conclusion: Conclusion) -> Text | None:
         return None
     releases = sorted({boundary.first for boundary in others}, key=whole.ids.index)
     which = ", which" if len(releases) == 1 else f"; {others[0].first}"
-    did = describe(others[0].judge, others[0].runs[1])
+    did = described(others[0].judge, others[0].runs[1])
     return sentences(f"It is not the only change: see also {listed(whole.range.package, releases)}{which} {did}.")
