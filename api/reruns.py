@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from sqlmodel import Session
+
 from api import admission
 from api.context import Service
 from bisector import codec
@@ -14,10 +16,19 @@ from bisector.store.tables import BisectionRow, WatchRow
 from bisector.store.tokens import Caller
 
 
-def changed_options(caller: Caller, row: BisectionRow | WatchRow, changes: dict[str, Any]) -> Options:
+def earlier_options(session: Session, row: BisectionRow | WatchRow) -> dict[str, Any]:
+    """Without the requirements that came from the repro: as options, they would override those of an edited one."""
+    spec = codec.decode(Spec, row.spec)
+    if (typed := spec.typed_requirements) is None:
+        declared = repros.load(session, row.repro_digest).requirements
+        typed = tuple(line for line in spec.requirements if line not in declared)
+    return stored_options(spec) | {"with": typed}
+
+
+def changed_options(session: Session, caller: Caller, row: BisectionRow | WatchRow, changes: dict[str, Any]) -> Options:
     """None restores an option's default, and keeps a variable's value."""
     spec = codec.decode(Spec, row.spec)
-    values = stored_options(spec) | ({"gpus": 0} if changes.get("device") == "cpu" else {}) | changes
+    values = earlier_options(session, row) | ({"gpus": 0} if changes.get("device") == "cpu" else {}) | changes
     for lock in ("good_lock", "bad_lock"):
         if lock in changes and f"{lock}_includes" not in changes:
             values.pop(f"{lock}_includes", None)
@@ -38,9 +49,8 @@ def with_changes(
     command = codec.decode(Spec, row.spec).command
     if changes.get("command", command) != command:
         raise InputError("The command is part of the repro. Submit the repro again to change it.", "command")
-    options = changed_options(caller, row, changes)
     with service.db.transaction() as session:
-        repro = repros.load(session, row.repro_digest)
+        options, repro = changed_options(session, caller, row, changes), repros.load(session, row.repro_digest)
     return admission.admit(repro, options, caller, service.db, service.index, watching=watching)
 
 

@@ -80,7 +80,7 @@ class Submission:
         if self.source.rerun_of:
             with service.db.transaction() as session:
                 row = bisections.get(session, self.source.rerun_of)
-            options = reruns.changed_options(caller, row, values)
+                options = reruns.changed_options(session, caller, row, values)
             repro = self._read(options) if self.upload else self._revised(service, row, options)
         else:
             options = parse(Options, {name: value for name, value in values.items() if value is not None})

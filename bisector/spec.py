@@ -254,6 +254,8 @@ class Spec(Options):
     good_is_newer: bool | None = None
     # (good, bad) as they were asked, once `git:` refs have been replaced by their commits.
     asked_ends: tuple[str | None, str] | None = None
+    # Those of `requirements` that the user gave, and not the repro. None in formats 0002 and 0003.
+    typed_requirements: tuple[str, ...] | None = None
     # The words that named the repro on a terminal. They are only for the commands that reports offer.
     typed_repro: tuple[str, ...] = ()
     # Paths of the project that the repro cannot read, and whether its code names each. They are only for advice.

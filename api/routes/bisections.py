@@ -75,7 +75,7 @@ def list_bisections(
     outcome: Annotated[Outcome | None, Query(description="Only those with this outcome")] = None,
     package: Annotated[Text | None, Query(description="Only those of this package")] = None,
     q: Annotated[
-        Text | None, Query(description="Words, each part of the id, the repro's name, the package or a release")
+        Text | None, Query(description="Words, each in the id, the repro's name, the package, a release or the answer")
     ] = None,
     limit: Annotated[int, Query(ge=1, le=200, description="The most on a page")] = 50,
     after: Annotated[Text | None, Query(description="The `next` of the page before")] = None,

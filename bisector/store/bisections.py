@@ -2,6 +2,7 @@
 
 import re
 import secrets
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from sqlmodel import Session, col, delete, func, or_, select, update
@@ -22,7 +23,8 @@ def question_digest(question: Question) -> str:
     # Stored digests were made without these fields.
     later = ("asked_ends", "good_lock_includes", "bad_lock_includes", "stop_after", "exclude", "gate")
     unset = {name for name in later if not getattr(question.spec, name)}
-    asked = question.spec.model_dump(by_alias=True, exclude={*unset, "typed_repro", "left_out", "code_digest"})
+    only_for_reports = ("typed_requirements", "typed_repro", "left_out")
+    asked = question.spec.model_dump(by_alias=True, exclude={*unset, *only_for_reports, "code_digest"})
     return codec.digest(question.repro.digest, asked)
 
 
@@ -103,10 +105,15 @@ class Filters:
     search: str | None = None
 
 
-def _in_any_case(word: str) -> str:
+def _in_any_case(word: str, spelled: Callable[[str], str] = str) -> str:
     """SQLite's LIKE, and Postgres's under the C locale, know the cases of ASCII letters only."""
     forms = (sorted({letter, letter.lower(), letter.upper()}) for letter in word)
-    return "".join(f"(?:{'|'.join(map(re.escape, each))})" for each in forms)
+    return "".join(f"(?:{'|'.join(re.escape(spelled(form)) for form in each)})" for each in forms)
+
+
+def _in_a_sentence(word: str) -> str:
+    """Of a stored record, and not in the names of its fields."""
+    return r'"(?:message|subject)":"(?:[^"\\]|\\.)*?' + _in_any_case(word, lambda letter: codec.encode(letter)[1:-1])
 
 
 def _matching(filters: Filters) -> SelectOfScalar[BisectionRow]:
@@ -117,11 +124,13 @@ def _matching(filters: Filters) -> SelectOfScalar[BisectionRow]:
     words = (filters.search or "").split()
     words = words if len(words) <= _MOST_WORDS else [" ".join(words)]
     # The spec holds the ends, and the verdict the release that was found.
+    said = BisectionRow.verdict, BisectionRow.explanation
     named = BisectionRow.id, BisectionRow.name, BisectionRow.package
     for word in words:
         matches = [col(column).regexp_match(_in_any_case(word)) for column in named]
         for column, key in ((BisectionRow.spec, "good"), (BisectionRow.spec, "bad"), (BisectionRow.verdict, "first")):
             matches.append(col(column).contains(f'"{key}":"{word}', autoescape=True))
+        matches += [col(column).regexp_match(_in_a_sentence(word)) for column in said]
         query = query.where(or_(*matches))
     return query
 
