@@ -31,6 +31,15 @@ class Release:
     requires: tuple[str, ...] = ()
 
 
+def series_of(version: str) -> tuple[int, ...]:
+    """(1, 5) for 1.5.3."""
+    return Version(version).release[:2]
+
+
+def wanted(release: Release, pre: bool) -> bool:
+    return not release.yanked and (pre or not Version(release.version).is_prerelease)
+
+
 def dated(releases: Sequence[Release]) -> list[Release]:
     """Sort by PEP 440 and give each release its cut-off."""
     ordered = sorted(releases, key=lambda release: Version(release.version))
@@ -56,7 +65,7 @@ def find(package: str, releases: Sequence[Release], typed: str, field: str) -> R
 
 
 def latest(releases: Sequence[Release], pre: bool = False) -> Release:
-    offered = [r for r in releases if not r.yanked and (pre or not Version(r.version).is_prerelease)]
+    offered = [release for release in releases if wanted(release, pre)]
     return (offered or releases)[-1]
 
 

@@ -73,12 +73,18 @@ def list_tokens() -> None:
 
 @token.command("revoke")
 def revoke_token(name: Annotated[str, Argument(metavar="ID", help="Its id or name.")]) -> None:
-    """End a token, and the browser logins made with it."""
+    """End a token and the browser logins made with it, and pause its watches."""
+    from bisector.report.formatting import clean
     from bisector.store import tokens
+    from bisector.watches import owners
 
-    with _database().transaction() as session:
+    db = _database()
+    with db.transaction() as session:
         tokens.revoke(session, name)
+        stopped = owners.stop_revoked(session, db.settings)
     print(f"Revoked {name}.")
+    for watch in stopped:
+        print(f"Paused its watch on {clean(watch.name)}. To take it over: bisector watch resume {watch.id}")
 
 
 @cache.command("list")

@@ -30,15 +30,10 @@ def check(
     """
     from cli.gate import checking
 
-    given = {name: value for name, value in context.params.items() if _was_typed(context, name)}
+    given = {name: value for name, value in context.params.items() if o.was_typed(context, name)}
     parameters = inspect.signature(check).parameters
     defaults, types = ({name: part(parameters[name]) for name in context.params} for part in (_default, _type))
     raise Exit(checking.check(defaults, given, types))
-
-
-def _was_typed(context: Context, name: str) -> bool:
-    origin = context.get_parameter_source(name)
-    return origin is not None and origin.name == "COMMANDLINE"
 
 
 def _default(parameter: inspect.Parameter) -> Any:

@@ -1,10 +1,10 @@
 """Options that more than one command takes."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from bisector import defaults
 
@@ -106,14 +106,16 @@ def _bisection(
     """What `run` and `check` take besides. Only the signature is used."""
 
 
-def _taking(command: Callable[..., None], *shared: Callable[..., None]) -> Callable[..., None]:
+def _taking(
+    command: Callable[..., None], *shared: Callable[..., None], without: Sequence[str] = ()
+) -> Callable[..., None]:
     """The options of `shared` arrive in the command's `**question`, unless it declares one of them itself."""
     declared = [inspect.signature(each).parameters for each in (_question, command, *shared)]
     parameters = {
         name: each.replace(kind=each.KEYWORD_ONLY)
         for own in declared
         for name, each in own.items()
-        if each.kind is not each.VAR_KEYWORD
+        if each.kind is not each.VAR_KEYWORD and name not in without
     }
     command.__signature__ = inspect.Signature(list(parameters.values()))  # type: ignore[attr-defined]
     command.__annotations__ = {name: each.annotation for name, each in parameters.items()}
@@ -126,3 +128,13 @@ def takes_question(command: Callable[..., None]) -> Callable[..., None]:
 
 def takes_bisection(command: Callable[..., None]) -> Callable[..., None]:
     return _taking(command, _bisection)
+
+
+def takes_changes(command: Callable[..., None]) -> Callable[..., None]:
+    """For a repro that is stored already."""
+    return _taking(command, without=("source", "package", "command", "block"))
+
+
+def was_typed(context: Context, name: str) -> bool:
+    origin = context.get_parameter_source(name)
+    return origin is not None and origin.name == "COMMANDLINE"

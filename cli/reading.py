@@ -67,6 +67,14 @@ def read(typed: Mapping[str, Any], *, local: bool) -> tuple[Given, Options]:
     return given, options.model_copy(update={"requirements": (*options.requirements, *added)}) if added else options
 
 
+def changes(typed: Mapping[str, Any]) -> dict[str, Any]:
+    """Options that were typed for a stored question, by their names in the REST API."""
+    fields = Options.model_fields
+    values = {fields[name].alias or name: value for name, value in typed.items() if name in fields}
+    values |= {"env": dict(map(_variable, typed["env"]))} if "env" in typed else {}
+    return values | ({"explain": False} if "no_explain" in typed else {})
+
+
 def _with_ignored_data(options: Options, files: Files, root: Path) -> Options:
     """Data that was too large to copy is read where it lies. Only a sandbox keeps the repro from writing to it."""
     from workers.execution import sandbox

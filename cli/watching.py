@@ -3,7 +3,7 @@
 import sys
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option, Typer
+from typer import Argument, Context, Option, Typer
 
 from cli import options as o
 
@@ -15,6 +15,7 @@ Id = Annotated[str, Argument(metavar="ID")]
 _LOCAL = "http://127.0.0.1:8000"
 Server = Annotated[str, Option(metavar="URL", help="Its token comes from BISECTOR_TOKEN.")]
 Notify = Annotated[list[str] | None, Option(metavar="NAME", help="One of the server's destinations.")]
+Repository = Annotated[str | None, Option(metavar="OWNER/NAME", help="Whose commits and webhook events concern it.")]
 Nobody = Annotated[bool, Option("--no-notify", help="Tell nobody.")]
 
 
@@ -46,7 +47,7 @@ def _show(content: bytes, as_json: bool, *, many: bool = False) -> None:
     terminal.print_table(["id", "repro", "package", "last good", "latest checks"], rows)
     for watch in watches:
         unjudged = [f"{check.release} was not judged. {check.message}" for check in watch.troubled_checks[-3:]]
-        unsent = [f"“{s.title}” did not reach {s.destination}. {s.detail}" for s in watch.failed_notifications]
+        unsent = [sending.problem for sending in watch.undelivered or watch.failed_notifications]
         for problem in filter(None, (*watch.warnings, watch.trouble, *unjudged, *unsent)):
             print(f"{watch.id}: {problem}", file=sys.stderr)
 
@@ -64,7 +65,7 @@ def _destinations(notify: list[str] | None, nobody: bool) -> list[str] | None:
 def add(
     good: Annotated[str, Option(metavar="V", help="A release on which the repro works.")],
     bad: Annotated[str | None, Option(metavar="V", help="A release known to be bad: wait for its fix.")] = None,
-    repository: Annotated[str | None, Option(metavar="OWNER/NAME", help="Whose webhook events concern it.")] = None,
+    repository: Repository = None,
     notify: Notify = None,
     nobody: Nobody = False,
     server: Server = _LOCAL,
@@ -87,41 +88,50 @@ def list_watches(server: Server = _LOCAL, as_json: o.AsJson = False) -> None:
 
 
 @app.command()
+@o.takes_changes
 def edit(
+    context: Context,
     watch_id: Id,
     good: Annotated[str | None, Option(metavar="V", help="Accept this release as the new baseline.")] = None,
-    metric: Annotated[str | None, Option(metavar="NAME", help="Judge this metric alone.")] = None,
-    min_effect: Annotated[float | None, Option(metavar="SHARE", help="The least shift that counts.")] = None,
-    timeout: Annotated[float | None, Option(metavar="SECONDS", help="For each trial.")] = None,
     stop_after: Annotated[
         str | None, Option(metavar="STEPS|DURATION", help="End each run there; `off` runs the whole training.")
     ] = None,
-    requirements: Annotated[list[str] | None, Option("--with", metavar="REQ", help="Replaces the former ones.")] = None,
+    repository: Repository = None,
     notify: Notify = None,
     nobody: Nobody = False,
     server: Server = _LOCAL,
     as_json: o.AsJson = False,
+    **question: Any,
 ) -> None:
-    """Change a watch's options, destinations or baseline."""
-    typed = {"good": good, "metric": metric, "min_effect": min_effect, "timeout": timeout, "with": requirements or None}
-    changes: dict[str, object] = {
-        name: v for name, v in (typed | {"notify": _destinations(notify, nobody)}).items() if v is not None
-    }
-    if stop_after:
-        changes["stop_after"] = None if stop_after == "off" else stop_after
+    """Change a watch's options, destinations or baseline. An option that can be repeated replaces the former values."""
+    from cli import reading
+
+    typed = dict(question, good=good, stop_after=stop_after, repository=repository)
+    changes = reading.changes({name: value for name, value in typed.items() if o.was_typed(context, name)})
+    if stop_after == "off":
+        changes["stop_after"] = None
+    if (names := _destinations(notify, nobody)) is not None:
+        changes["notify"] = names
     _show(_remote(server).call("PATCH", "watches", watch_id, json=changes).content, as_json)
 
 
 @app.command()
+def test(watch_id: Id, server: Server = _LOCAL) -> None:
+    """Send a test notice to each of its destinations."""
+    names = _remote(server).call("POST", "watches", watch_id, "test-notice").json()["notify"]
+    print(f"A test notice is on its way to {', '.join(names)}. If it does not get through, `watch list` says why.")
+
+
+@app.command()
 def retry(watch_id: Id, server: Server = _LOCAL, as_json: o.AsJson = False) -> None:
-    """Try again the checks that gave no answer and the notifications that failed."""
+    """Try again the checks that gave no answer and the notifications that did not get through."""
     from bisector.report.schemas import Watch
 
     remote = _remote(server)
     watch = Watch.model_validate_json(remote.call("GET", "watches", watch_id).content)
     for troubled in watch.troubled_checks:
         remote.call("POST", "watches", watch_id, "checks", troubled.release, "retry")
-    for sending in watch.failed_notifications:
+    for sending in watch.undelivered or watch.failed_notifications:
         remote.call("POST", "notifications", sending.id, "retry")
     _show(remote.call("GET", "watches", watch_id).content, as_json)
 

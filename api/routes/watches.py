@@ -1,4 +1,5 @@
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Header, HTTPException, Request
@@ -15,10 +16,9 @@ from bisector.releases import Release
 from bisector.report.schemas import Delivery, Page, Sending, Watch
 from bisector.repro.intake import Question
 from bisector.spec import Options, parse
-from bisector.store import bisections
 from bisector.store.tables import WatchRow
 from bisector.store.tokens import Caller
-from bisector.watches import cards, deliveries, outbox, saved, scheduler
+from bisector.watches import cards, deliveries, editing, notices, outbox, owners, saved, scheduler, waiting_for_a_fix
 
 router = APIRouter(tags=["Watches"])
 webhook = APIRouter(tags=["Watches"])
@@ -34,39 +34,31 @@ def _history(service: Service, question: Question) -> Sequence[Release]:
     return service.index.releases(question.spec.package)
 
 
-def _add(
-    session: Session,
-    service: Service,
-    caller: Caller,
-    question: Question,
-    watching: Watching,
-    history: Sequence[Release],
-) -> WatchRow:
-    spec = question.spec
-    return saved.add(
-        session,
-        service.db.settings,
-        question,
-        history,
-        known_bad=None if spec.bad == spec.good else spec.bad,
-        repository=watching.repository,
-        destinations=watching.notify,
-        owner=caller.id,
-    )
+@contextlib.contextmanager
+def _changing(service: Service, caller: Caller, watch_id: str) -> Iterator[tuple[Session, WatchRow]]:
+    with service.db.transaction() as session:
+        row = saved.lock(session, saved.get(session, watch_id).id)
+        caller.require_owner(row.owner)
+        yield session, row
+
+
+def _audience(watching: Watching, caller: Caller) -> saved.Audience:
+    return saved.Audience(caller.id, watching.notify, watching.repository)
 
 
 @router.post("/watches", status_code=201, openapi_extra=documented(Options, Watching, repro=True))
 def add_watch(submitted: Submitted, service: Parts, caller: Submitter) -> Watch:
     """Run a repro on each new release. With `bad`, it starts out waiting for a fix."""
     question, watching = submitted.question(service, caller, watching=True), submitted.watching()
-    history = _history(service, question)
+    history, settings = _history(service, question), service.db.settings
     with service.db.transaction() as session:
-        return cards.describe(session, service.db.settings, _add(session, service, caller, question, watching, history))
+        row = saved.add(session, settings, question, history, _audience(watching, caller))
+        return cards.describe(session, settings, row)
 
 
 @router.post("/bisections/{bisection_id}/watch", status_code=201, openapi_extra=documented(Watching))
 def watch_for_fix(bisection_id: str, body: JsonObject, service: Parts, caller: Submitter) -> Watch:
-    """Tell me when this is fixed. If a watch waits for that already, this gives that watch."""
+    """Tell me when this is fixed. If a watch of yours waits for that already, it is resumed and given a destination."""
     found = read(bisection_id, service, caller)
     if found.before is None or found.direction != "regression":
         raise InputError("Only a bisection that found a regression can be watched for its fix.")
@@ -77,17 +69,7 @@ def watch_for_fix(bisection_id: str, body: JsonObject, service: Parts, caller: S
     question, watching = asked_again(service, caller, found.id, changes, watching=True), parse(Watching, body)
     history, settings = _history(service, question), service.db.settings
     with service.db.transaction() as session:
-        bisections.lock_owner(session, caller.id)
-        row = saved.waiting_on(session, bisections.get(session, found.id), found.first, caller.id)
-        told = codec.decode(list[str], row.destinations) if row else []
-        untold = [name for name in saved.chosen(settings, watching.notify or ()) if name not in told]
-        if row and row.owner == caller.id:
-            row.destinations = codec.encode(told + untold)
-        elif row is None or untold:
-            row = _add(session, service, caller, question, watching, history)
-            given = saved.checks(session, row.id)[-1]
-            given.bisection_id, given.first = found.id, found.first
-            given.symptom = found.findings[0].symptom if found.findings else None
+        row = waiting_for_a_fix.watch_for(session, settings, found, question, history, _audience(watching, caller))
         return cards.describe(session, settings, row)
 
 
@@ -121,46 +103,50 @@ def edit_watch(watch_id: str, body: JsonObject, service: Parts, caller: Submitte
     if question:
         _refuse_nightlies(question)
     with service.db.transaction() as session:
-        row = saved.lock(session, watch_id)
+        read_before, row = row.spec, saved.lock(session, watch_id)
+        if question and row.spec != read_before:
+            raise InputError("The watch was changed meanwhile. Look at it, and save again.")
         if "notify" in body:
             row.destinations = codec.encode(saved.chosen(service.db.settings, watching.notify))
         if "repository" in body:
             row.repository = saved.checked_repository(watching.repository)
         if question:
-            row.spec = codec.encode(question.spec)
             if question.spec.good and question.spec.good != before.baseline:
-                saved.accept(session, row, question.spec.good)
+                editing.accept(session, row, question.spec.good)
+            editing.change_options(session, row, question.spec)
         return cards.describe(session, service.db.settings, row)
 
 
 @router.post("/watches/{watch_id}/checks/{release}/retry")
 def retry_check(watch_id: str, release: str, service: Parts, caller: Submitter) -> Watch:
     """Run a check again that was inconclusive or cancelled, or could not run."""
-    with service.db.transaction() as session:
-        row = saved.lock(session, saved.get(session, watch_id).id)
-        caller.require_owner(row.owner)
-        saved.retry(session, row, release)
-        return cards.describe(session, service.db.settings, row)
-
-
-def _pause(service: Service, caller: Caller, watch_id: str, paused: bool) -> Watch:
-    with service.db.transaction() as session:
-        row = saved.get(session, watch_id)
-        caller.require_owner(row.owner)
-        row.paused, row.polled = paused, 0
+    with _changing(service, caller, watch_id) as (session, row):
+        editing.retry(session, row, release)
         return cards.describe(session, service.db.settings, row)
 
 
 @router.post("/watches/{watch_id}/pause")
 def pause_watch(watch_id: str, service: Parts, caller: Submitter) -> Watch:
     """Start no new check."""
-    return _pause(service, caller, watch_id, True)
+    with _changing(service, caller, watch_id) as (session, row):
+        row.paused = True
+        return cards.describe(session, service.db.settings, row)
 
 
 @router.post("/watches/{watch_id}/resume")
 def resume_watch(watch_id: str, service: Parts, caller: Submitter) -> Watch:
-    """Go on, and catch up."""
-    return _pause(service, caller, watch_id, False)
+    """Go on, and catch up. A watch whose token was revoked becomes yours."""
+    with _changing(service, caller, watch_id) as (session, row):
+        owners.resume(session, row, caller.id)
+        return cards.describe(session, service.db.settings, row)
+
+
+@router.post("/watches/{watch_id}/test-notice", status_code=202)
+def send_test_notice(watch_id: str, service: Parts, caller: Submitter) -> Watch:
+    """Queue a notification of the kind `test` for each of its destinations."""
+    with _changing(service, caller, watch_id) as (session, row):
+        notices.send_a_test(session, service.db.settings, row)
+        return cards.describe(session, service.db.settings, row)
 
 
 @router.post("/watches/{watch_id}/check", dependencies=[ASKS_INDEX])
@@ -178,9 +164,7 @@ def check_now(watch_id: str, service: Parts, caller: Submitter) -> Watch:
 @router.delete("/watches/{watch_id}", status_code=204)
 def remove_watch(watch_id: str, service: Parts, caller: Submitter) -> None:
     """The bisections that it started stay."""
-    with service.db.transaction() as session:
-        row = saved.get(session, watch_id)
-        caller.require_owner(row.owner)
+    with _changing(service, caller, watch_id) as (session, row):
         saved.remove(session, row)
 
 
@@ -200,11 +184,11 @@ def list_notifications(service: Parts, _: Reader) -> Page[Sending]:
 
 @router.post("/notifications/{notification_id}/retry")
 def retry_notification(notification_id: str, service: Parts, caller: Submitter) -> Sending:
-    """Send a notification again that has failed for good."""
+    """Send a notification now that has not got through."""
     with service.db.transaction() as session:
         row, watch = outbox.get(session, notification_id)
         caller.require_owner(watch.owner if watch else None)
-        return outbox.retry(row)
+        return outbox.retry(session, row, watch)
 
 
 async def _signed_body(request: Request, service: Parts, x_hub_signature_256: Annotated[str, Header()] = "") -> bytes:

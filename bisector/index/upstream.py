@@ -48,8 +48,13 @@ def needs_submodules(package: str) -> bool:
     return package in ("torch", "numpy")
 
 
+def repositories_of(package: str) -> tuple[str, ...]:
+    """Its present name first."""
+    return next((upstream.repositories for upstream in _KNOWN if package in upstream.packages), ())
+
+
 def repository_of(package: str) -> str | None:
-    return next((upstream.repositories[0] for upstream in _KNOWN if package in upstream.packages), None)
+    return next(iter(repositories_of(package)), None)
 
 
 def packages_of(repository: str) -> tuple[str, ...]:

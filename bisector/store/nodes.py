@@ -27,6 +27,14 @@ def alive(session: Session) -> list[Node]:
     return [codec.decode(Node, description) for description in session.exec(query)]
 
 
+def lost(session: Session) -> list[tuple[Node, float]]:
+    """Those that went silent in the last day without signing off, and since when."""
+    time = now(session)
+    silent = NodeRow.alive_until <= time, NodeRow.alive_until > time - _FORGOTTEN_AFTER
+    rows = session.exec(select(NodeRow).where(*silent).order_by(NodeRow.name))
+    return [(codec.decode(Node, row.description), row.alive_until) for row in rows]
+
+
 def load(session: Session) -> Counter[str | None]:
     """Running trials by node."""
     return Counter(session.exec(select(TrialRow.node).where(TrialRow.state == "running")))

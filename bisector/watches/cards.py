@@ -1,5 +1,8 @@
 """A watch as people and programs see it: its checks, what it waits for, and what is wrong with it."""
 
+from dataclasses import asdict
+
+from packaging.version import Version
 from sqlmodel import Session
 
 from bisector import codec
@@ -8,41 +11,59 @@ from bisector.report.schemas import Check, Watch
 from bisector.settings import Settings
 from bisector.store.database import now
 from bisector.store.tables import CheckRow, TokenRow, WatchRow
-from bisector.watches import outbox, saved
-from bisector.watches.policy import BAD, GOOD
+from bisector.watches import outbox, owners, saved
+from bisector.watches.policy import BAD, GOOD, bad_with
+
+_HIDES_REGRESSIONS = (
+    "The baseline {baseline} leaves nothing to compare ({symptom}), so other regressions cannot be caught while "
+    "releases are like it. The first that is not will be compared with {good}, and you will be told."
+)
 
 
 def describe(session: Session, settings: Settings, row: WatchRow) -> Watch:
-    rows, time = saved.checks(session, row.id), now(session)
-    latest = [check for check in rows if check.status in GOOD + BAD][-1]
-    notify = codec.decode(list[str], row.destinations)
-    token = session.get(TokenRow, row.owner) if row.owner else None
+    rows, standings, time = saved.checks(session, row.id), saved.standings(session, row.id), now(session)
+    latest = [one for one in standings if one.status in GOOD + BAD][-1]
+    since = [one.first or one.release for one in bad_with(standings, latest)] if latest.status in BAD else []
+    notify, undelivered = codec.decode(list[str], row.destinations), outbox.undelivered(session, row.id)
+    token, is_revoked = session.get(TokenRow, row.owner) if row.owner else None, owners.is_revoked(session, row)
+    baseline, good = [*filter(saved.is_a_baseline, rows)][-1], [one for one in standings if one.status in GOOD][-1]
+    warnings = [owners.REVOKED] if is_revoked else []
+    if baseline.symptom and latest.status in BAD:
+        warnings.append(
+            _HIDES_REGRESSIONS.format(baseline=baseline.release, symptom=baseline.symptom, good=good.release)
+        )
     return Watch(
-        **row.model_dump(include={"id", "name", "package", "repository", "paused"}),
-        good=[check.release for check in rows if check.status in GOOD][-1],
-        baseline=[check.release for check in rows if check.status in GOOD and check.against is None][-1],
+        **row.model_dump(include={"id", "name", "package", "repository"}),
+        paused=row.paused or is_revoked,
+        good=good.release,
+        baseline=baseline.release,
         waits_on=latest.release if latest.status in BAD else None,
+        bad_since=min(since, key=Version, default=None),
         notify=notify,
-        owner=token.name if token else row.owner,
+        owner=token.name if token else "a revoked token" if is_revoked else row.owner,
         looked=moment(row.looked) if row.looked else None,
         trouble=row.trouble or None,
-        warnings=_warnings(settings, notify),
-        failed_notifications=outbox.failed(session, row.id),
+        warnings=warnings + _on_destinations(settings, notify),
+        failed_notifications=[one for one in undelivered if one.status == "failed"],
+        undelivered=undelivered,
         checks=[
             Check(
-                **check.model_dump(include={"release", "status", "against", "symptom", "first"}),
+                **asdict(standing),
                 message=_why_it_waits(row, check, time) if check.status == "waiting" else check.message,
                 bisection=check.bisection_id,
                 metrics=codec.decode(dict[str, float], check.metrics),
             )
-            for check in rows
+            for check, standing in zip(rows, standings, strict=True)
         ],
     )
 
 
-def _warnings(settings: Settings, notify: list[str]) -> list[str]:
+def _on_destinations(settings: Settings, notify: list[str]) -> list[str]:
     if not settings.destinations:
         return ["This server has no destination, so nobody is told. An admin sets them in BISECTOR_DESTINATIONS."]
+    if not notify:
+        names = ", ".join(settings.destinations)
+        return [f"It has no destination, so nobody is told. Edit it, and choose from {names}."]
     gone = [name for name in notify if name not in settings.destinations]
     return [f"The server no longer has the destination {name!r}. Edit the watch." for name in gone]
 

@@ -5,13 +5,15 @@ check going at a time, in the order of upload, since each result decides what th
 """
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
+from packaging.version import Version
 from sqlmodel import Session
 
 from bisector import codec, releases
 from bisector.releases import Release
+from bisector.report.words import stored
 from bisector.repro.intake import Question
 from bisector.runs.exact import runs_by_candidate
 from bisector.settings import Settings
@@ -22,12 +24,11 @@ from bisector.store.states import ACTIVE
 from bisector.store.tables import BisectionRow, CheckRow, WatchRow
 from bisector.trial import Observation
 from bisector.verdict import Verdict
-from bisector.watches import outbox, policy, saved
-from bisector.watches.policy import Answer, Ask
+from bisector.watches import constraints, notices, policy, saved
+from bisector.watches.answers import Answer, Ask, answer_of
 
 # Watches run unattended on every release, so a false alarm has to be much rarer than one in twenty.
 CONFIDENCE = 0.995
-_GOING = {"compare": "checking", "bisect": "bisecting"}
 # Every comparison runs these, so the values of all releases can stand side by side.
 _SHOWN_SEEDS = (0, 1)
 
@@ -38,7 +39,7 @@ class _UnansweredError(Exception):
 
 def due(session: Session, watch: WatchRow) -> CheckRow | None:
     checks = saved.checks(session, watch.id)
-    going = [check for check in checks if check.status in _GOING.values()]
+    going = [check for check in checks if check.status in saved.GOING.values()]
     if going:
         row = session.get(BisectionRow, going[0].bisection_id) if going[0].bisection_id else None
         return None if row and row.state in ACTIVE else going[0]
@@ -54,19 +55,28 @@ def step(session: Session, settings: Settings, watch: WatchRow, check: CheckRow,
         return
     by_then = policy.out_by(history, own)
     pre = codec.decode(Spec, watch.spec).pre
-    versions = [release.version for release in by_then if saved.wanted(release, pre)]
+    versions = [release.version for release in by_then if releases.wanted(release, pre)]
     others = [standing for standing in saved.standings(session, watch.id) if standing.release != check.release]
+    backports = _backports_since(session, check, {one.version for one in history} - {one.version for one in by_then})
     steps = _Steps(session, settings, watch, check, history, by_then)
     try:
-        decision = policy.decide(check.release, others, versions, steps.answer)
+        known = [standing for standing in others if standing.release not in backports]
+        decision = policy.decide(check.release, known, versions, steps.answer)
     except _UnansweredError:
         return
     standing = decision.standing
     check.status, check.against, check.message = standing.status, standing.against, decision.message
     check.symptom, check.first, check.bisection_id = standing.symptom, standing.first, decision.bisection
-    if decision.news:
-        row = session.get(BisectionRow, decision.bisection) if decision.bisection and standing.first else None
-        outbox.announce(session, settings, watch, decision.news, standing.first or check.release, row, check.message)
+    listed, standings = [release.version for release in history], [*others, standing]
+    for news in decision.news:
+        to_add = constraints.recommend(session, watch.package, listed, standings, check.release, news)
+        notices.announce(session, settings, watch, news, to_add)
+
+
+def _backports_since(session: Session, check: CheckRow, newer: Collection[str]) -> set[str]:
+    """A release that is judged again does not descend from those. What the user gave or accepted still counts."""
+    lower = (one for one in saved.checks(session, check.watch_id) if Version(one.release) < Version(check.release))
+    return {one.release for one in lower if one.release in newer and one.uploaded and not saved.is_a_baseline(one)}
 
 
 @dataclass
@@ -89,12 +99,12 @@ class _Steps:
             check.steps = codec.encode(started)
         row = self.session.get(BisectionRow, started[str(ask)])
         if row and row.state in ACTIVE:
-            check.status, check.bisection_id, check.message = _GOING[ask.kind], row.id, ""
+            check.status, check.bisection_id, check.message = saved.GOING[ask.kind], row.id, ""
             check.against = ask.good if ask.bad == check.release else check.against
             raise _UnansweredError
         if row is None or row.verdict is None:
             return Answer("inconclusive", "Its bisection was cancelled.", bisection=row.id if row else None)
-        verdict = codec.decode(Verdict, row.verdict)
+        verdict = stored.with_records(codec.decode(Verdict, row.verdict))
         if verdict.fault == "machine":
             check.steps = codec.encode({key: value for key, value in started.items() if value != row.id})
             check.status, check.message = "waiting", verdict.message
@@ -125,7 +135,7 @@ class _Steps:
         for other in saved.checks(self.session, self.watch.id) if ask.kind == "compare" else ():
             if means := _means([run for run in runs[other.release].exact if run.status == "passed"]):
                 other.metrics = codec.encode(means)
-        return replace(policy.answer_of(ask, verdict, runs), bisection=row.id)
+        return replace(answer_of(ask, verdict, runs), bisection=row.id)
 
     def _keep_the_length(self, row: BisectionRow, verdict: Verdict) -> None:
         """A duration is turned into steps once, so that the values of all releases can stand side by side."""

@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import parse_qs
 
 from packaging.version import InvalidVersion, Version
-from sqlmodel import Session, col, select
+from sqlmodel import Session, col, func, select
 
 from bisector import codec
 from bisector.errors import InputError
@@ -117,6 +117,14 @@ def settle(session: Session, delivery: DeliveryRow) -> None:
 
 def recent(session: Session) -> list[Delivery]:
     return [*map(_described, session.exec(select(DeliveryRow).order_by(col(DeliveryRow.received).desc()).limit(50)))]
+
+
+def last_of(session: Session, watch: WatchRow) -> Delivery | None:
+    """Of the repositories whose events concern it."""
+    names = {name.lower() for name in (*upstream.repositories_of(watch.package), watch.repository) if name}
+    query = select(DeliveryRow).where(func.lower(DeliveryRow.repository).in_(names))
+    row = session.exec(query.order_by(col(DeliveryRow.received).desc()).limit(1)).first()
+    return _described(row) if row else None
 
 
 def _described(row: DeliveryRow) -> Delivery:

@@ -34,6 +34,8 @@ class Notification:
     bisection: dict[str, Any] | None
     symptom: str | None = None
     constraint: str | None = None
+    # That one, and any that are needed beside it.
+    constraints: tuple[str, ...] = ()
 
 
 class NotSentError(Exception):

@@ -1,47 +1,23 @@
-"""What a release means for a watch. It is pure: it asks for comparisons and bisections, and is replayed as they end."""
+"""What a release means for a watch. It is pure: it asks for comparisons and bisections, and is replayed as they end.
 
-from collections.abc import Callable, Sequence
+Whether a release is good is decided against the last good one. Whether a bad one is news is decided against the bad
+one before it, both ways round: it may be worse in one thing and better in another.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from packaging.version import Version
 
-from bisector.releases import Release
-from bisector.runs.exact import RunsByCandidate
-from bisector.verdict import Verdict
+from bisector.judges.crash import same_failure
+from bisector.releases import Release, series_of
+from bisector.verdict import Finding
+from bisector.watches.answers import Answer, Answering, Ask
 
 GOOD = ("good", "fixed")
 BAD = ("regressed", "changed", "still_bad")
 TROUBLED = ("inconclusive", "cannot_run")
-
-
-@dataclass(frozen=True)
-class Ask:
-    """With `good` newer than `bad`, a bisection looks for the fix."""
-
-    kind: Literal["compare", "bisect"]
-    good: str
-    bad: str
-
-    def __str__(self) -> str:
-        return f"{self.kind} {self.good} {self.bad}"
-
-
-@dataclass(frozen=True)
-class Answer:
-    """`effect` is how the bad end compares with the good one."""
-
-    effect: Literal["same", "better", "worse", "changed", "inconclusive", "cannot_run"]
-    message: str = ""
-    symptom: str | None = None
-    first: str | None = None
-    bisection: str | None = None
-    # Set if it rests on a prefix of the training.
-    first_steps: int | None = None
-
-    @property
-    def differs(self) -> bool:
-        return self.effect in ("worse", "changed")
 
 
 @dataclass(frozen=True)
@@ -59,14 +35,22 @@ class Standing:
 
 
 @dataclass(frozen=True)
+class News:
+    """`finding` is the one of `bisection` that it is about. `release` is where that begins, or else the checked one."""
+
+    kind: Literal["regression", "change", "fix", "partial_fix", "cannot_run", "trouble", "nothing_to_fix"]
+    release: str
+    message: str
+    bisection: str | None = None
+    finding: Finding | None = None
+
+
+@dataclass(frozen=True)
 class Decision:
     standing: Standing
     message: str
     bisection: str | None = None
-    news: Literal["regression", "change", "fix", "cannot_run", "trouble"] | None = None
-
-
-Answering = Callable[[Ask], Answer]
+    news: tuple[News, ...] = ()
 
 
 def out_by(history: Sequence[Release], release: Release) -> list[Release]:
@@ -74,19 +58,10 @@ def out_by(history: Sequence[Release], release: Release) -> list[Release]:
     return [r for r in history if not (r.uploaded and release.uploaded) or r.uploaded <= release.uploaded]
 
 
-def answer_of(ask: Ask, verdict: Verdict, runs: RunsByCandidate) -> Answer:
-    ran = any(run.status in ("passed", "failed") for run in runs[ask.bad].exact)
-    works = any(run.status == "passed" for run in runs[ask.good].exact)
-    if verdict.fault or (ask.kind == "compare" and not (ran and works)):
-        return Answer("cannot_run", verdict.message)
-    symptom = verdict.findings[0].symptom if verdict.findings else None
-    first = verdict.first if verdict.outcome in ("found", "range") and ask.kind == "bisect" else None
-    effect = verdict.ends if verdict.outcome != "inconclusive" else None
-    # With --stop-after, the prefix is all that the watch is asked to look at.
-    if verdict.prefix and not verdict.prefix.after_time_out and verdict.ends == "same":
-        effect = "same"
-    steps = verdict.prefix.steps if verdict.prefix else None
-    return Answer(effect or "inconclusive", verdict.message, symptom, first, first_steps=steps)
+def bad_with(standings: Sequence[Standing], last: Standing) -> list[Standing]:
+    """The bad releases since the last good one, up to `last`."""
+    same = (one for one in standings if one.status in BAD and one.against == last.against)
+    return [one for one in same if Version(one.release) <= Version(last.release)]
 
 
 def decide(release: str, others: Sequence[Standing], versions: Sequence[str], answer: Answering) -> Decision:
@@ -97,88 +72,186 @@ def decide(release: str, others: Sequence[Standing], versions: Sequence[str], an
         return Decision(Standing(release, "inconclusive"), "There is no earlier good release to compare it with.")
     against = previous.release if previous.status in GOOD else previous.against
     assert against is not None
-    compared = answer(Ask("compare", against, release))
-    if compared.effect in TROUBLED:
-        decision = _trouble(release, against, compared)
-    elif previous.status in BAD:
-        decision = (_still_bad if compared.differs else _fix)(release, against, previous, compared, answer)
-    elif compared.differs:
-        decision = _regression(release, against, against, answer)
-    else:
-        decision = _drift(release, against, earlier, compared, answer)
-    if decision.news == "cannot_run" and earlier and earlier[-1].status == "cannot_run":
-        return replace(decision, news=None)
+    check = _Check(release, against, previous, earlier, answer(Ask("compare", against, release)), answer)
+    decision = check.decide()
+    if decision.standing.status == "cannot_run" and earlier and earlier[-1].status == "cannot_run":
+        return replace(decision, news=())
     return decision
 
 
 def _previous(release: str, others: Sequence[Standing], versions: Sequence[str], answer: Answering) -> Standing | None:
-    """How things stood just before it. A backport may follow a release that was never checked."""
+    """How things stood just before it. A backport may follow releases of its series that were never checked."""
     version, checked = Version(release), {other.release for other in others}
     settled = [other for other in others if other.status in GOOD + BAD]
     lower = next((other for other in reversed(settled) if Version(other.release) < version), None)
     upper = next((other for other in settled if Version(other.release) > version), None)
     gap = [v for v in versions if v not in checked and Version(lower.release if lower else "0") < Version(v) < version]
-    if not gap or not upper or Version(gap[-1]).release[:2] != version.release[:2]:
+    gap = [one for one in gap if series_of(one) == series_of(release)]
+    if not gap or not upper:
         return lower
-    parent, like = gap[-1], lower
-    if lower and upper.first and Version(lower.release) < Version(upper.first) <= Version(parent):
-        like = upper
-    elif lower and lower.status in GOOD and upper.status in BAD and not upper.first:
-        like = upper if answer(Ask("compare", lower.release, parent)).differs else lower
-    return replace(like, release=parent) if like else Standing(parent, "good")
+    if lower is None:
+        return Standing(gap[-1], "good")
+    if upper.status in BAD and upper.first in gap and upper.first:
+        return replace(upper, release=upper.first)
+    is_known = lower.status in BAD and series_of(lower.release) == series_of(release)
+    if is_known or (lower.status in GOOD and upper.status in GOOD):
+        return lower
+    against = lower.release if lower.status in GOOD else lower.against
+    assert against is not None
+    # The last of them may have the fix already.
+    for one in dict.fromkeys((gap[-1], gap[0])):
+        if (compared := answer(Ask("compare", against, one))).differs:
+            return Standing(one, "still_bad", against, compared.symptom, lower.first if lower.status in BAD else None)
+    return lower
 
 
-def _trouble(release: str, against: str, found: Answer) -> Decision:
-    if found.effect == "cannot_run":
-        return Decision(Standing(release, "cannot_run", against), found.message, found.bisection, "cannot_run")
-    return Decision(Standing(release, "inconclusive", against), found.message, found.bisection, "trouble")
+@dataclass(frozen=True)
+class _Check:
+    release: str
+    # The last good release, and how this one compares with it.
+    against: str
+    previous: Standing
+    earlier: Sequence[Standing]
+    compared: Answer
+    answer: Answering
 
+    def decide(self) -> Decision:
+        if self.compared.effect in TROUBLED:
+            return self._trouble(self.compared)
+        if self.previous.status in BAD:
+            return self._still_bad() if self.compared.differs else self._fixed()
+        return self._regressed(self.against) if self.compared.differs else self._good()
 
-def _regression(release: str, against: str, start: str, answer: Answering) -> Decision:
-    found = answer(Ask("bisect", start, release))
-    if not found.first:
-        return _trouble(release, against, found)
-    changed = found.effect == "changed"
-    standing = Standing(release, "changed" if changed else "regressed", against, found.symptom, found.first)
-    return Decision(standing, found.message, found.bisection, "change" if changed else "regression")
+    def _compare(self, good: str, bad: str) -> Answer:
+        return self.answer(Ask("compare", good, bad))
 
+    def _trouble(self, found: Answer) -> Decision:
+        cannot_run = found.effect == "cannot_run"
+        standing = Standing(self.release, "cannot_run" if cannot_run else "inconclusive", self.against)
+        news = News("cannot_run" if cannot_run else "trouble", self.release, found.message)
+        return Decision(standing, found.message, found.bisection, (news,))
 
-def _drift(release: str, against: str, earlier: Sequence[Standing], compared: Answer, answer: Answering) -> Decision:
-    """Steps too small to see one by one add up."""
-    so_far = f" in the first {compared.first_steps:,} steps" if compared.first_steps else ""
-    message = compared.message if compared.effect == "better" else f"Behaves like {against}{so_far}."
-    baselines = [other.release for other in earlier if other.status in GOOD and other.against is None]
-    if baselines and baselines[-1] != against:
-        baseline = baselines[-1]
-        since = answer(Ask("compare", baseline, release))
-        if since.differs:
-            return _regression(release, baseline, baseline, answer)
-        if since.effect == "inconclusive":
-            return _trouble(release, baseline, since)
-        if since.effect == "cannot_run":
-            message += f" Not compared with the baseline: {since.message}"
-    return Decision(Standing(release, "good", against), message, compared.bisection)
+    def _not_confirmed(self, found: Answer, other: str) -> Decision:
+        """A bisection's own words would advise another range."""
+        why = found.message if found.effect in TROUBLED else "Its further runs show no difference."
+        message = f"It seems to differ from {other}, but a bisection did not confirm that. {why}"
+        return self._trouble(replace(found, message=message))
 
+    def _regressed(self, start: str) -> Decision:
+        found = self.answer(Ask("bisect", start, self.release))
+        if not found.findings:
+            return self._not_confirmed(found, start)
+        return self._with_regression(found, found.findings[0])
 
-def _fix(release: str, against: str, previous: Standing, compared: Answer, answer: Answering) -> Decision:
-    found = answer(Ask("bisect", release, previous.release))
-    if found.first:
-        standing = Standing(release, "fixed", against, previous.symptom, found.first)
-        return Decision(standing, found.message, found.bisection, "fix")
-    if found.effect == "same":
-        found = replace(found, message=f"It can be told neither from {against} (good) nor {previous.release} (bad).")
-    return _trouble(release, against, found)
+    def _with_regression(self, found: Answer, finding: Finding) -> Decision:
+        leads = finding is found.findings[0]
+        changed = (found.effect if leads else finding.effect) == "changed"
+        message, status = found.message if leads else finding.message, "changed" if changed else "regressed"
+        news = News("change" if changed else "regression", finding.first, message, found.bisection, finding)
+        standing = Standing(self.release, status, self.against, finding.symptom, finding.first)
+        return Decision(standing, message, found.bisection, (news,))
 
+    def _good(self) -> Decision:
+        """Unless steps too small to see one by one add up."""
+        compared = self.compared
+        so_far = f" in the first {compared.first_steps:,} steps" if compared.first_steps else ""
+        message = f"Behaves like {self.against}{so_far}."
+        if compared.effect == "better":
+            message = compared.message if compared.findings else f"Passes what {self.against} fails."
+        baselines = [other.release for other in self.earlier if other.status in GOOD and other.against is None]
+        if baselines and (baseline := baselines[-1]) != self.against:
+            since, held_to_it = self._compare(baseline, self.release), replace(self, against=baseline)
+            if since.differs:
+                return held_to_it._regressed(baseline)
+            if since.effect == "inconclusive":
+                return held_to_it._trouble(since)
+            if since.effect == "cannot_run":
+                message += f" Not compared with the baseline: {since.message}"
+        return Decision(Standing(self.release, "good", self.against), message, compared.bisection)
 
-def _still_bad(release: str, against: str, previous: Standing, compared: Answer, answer: Answering) -> Decision:
-    """Unless it is bad in a new way."""
-    first, decision = previous.first, None
-    if previous.symptom and compared.symptom != previous.symptom:
-        decision = _regression(release, against, against, answer)
-        first = decision.standing.first
-        if first and Version(first) <= Version(previous.release):
-            decision = None
-    if decision is None and answer(Ask("compare", previous.release, release)).differs:
-        decision = _regression(release, against, previous.release, answer)
-    standing = Standing(release, "still_bad", against, compared.symptom, first)
-    return decision or Decision(standing, compared.message, compared.bisection)
+    def _fixed(self) -> Decision:
+        previous = self.previous
+        found = self.answer(Ask("bisect", self.release, previous.release))
+        if found.findings:
+            first = found.findings[0].first
+            standing = Standing(self.release, "fixed", self.against, previous.symptom, first)
+            news = News("fix", first, found.message, found.bisection, found.findings[0])
+            return Decision(standing, found.message, found.bisection, (news,))
+        if self._compare(self.against, previous.release).effect in ("same", "better"):
+            good = self._good()
+            message = f"{previous.release} was taken for bad, but by this watch it is no worse than {self.against}."
+            return replace(good, news=(News("nothing_to_fix", previous.release, message), *good.news))
+        if found.effect == "same":
+            message = f"It can be told neither from {self.against} (good) nor {previous.release} (bad)."
+            return self._trouble(replace(found, message=message))
+        return self._not_confirmed(found, previous.release)
+
+    def _unchanged(self) -> Decision:
+        standing = Standing(self.release, "still_bad", self.against, self.compared.symptom, self.previous.first)
+        return Decision(standing, self.compared.message, self.compared.bisection)
+
+    def _still_bad(self) -> Decision:
+        previous = self.previous
+        was = self._compare(self.against, previous.release) if self.compared.failure or not previous.symptom else None
+        if was and was.failure and self.compared.failure:
+            return self._fails_too(was)
+        forward = self._compare(previous.release, self.release)
+        backward = None if self.compared.failure else self._compare(self.release, previous.release)
+        if forward.effect == "changed" and self._undoes_the_last_change():
+            return self._partly_fixed(self._unchanged())
+        # What the release before it showed may have hidden this.
+        may_be_new = forward.effect != "worse" and self.compared.symptom != (was or previous).symptom
+        decision = self._uncovered() if may_be_new else None
+        decision = decision or (self._regressed(previous.release) if forward.differs else self._unchanged())
+        # A change with no direction differs both ways round, and is no fix.
+        is_mended = backward and (backward.effect == "worse" or (backward.differs and forward.effect != "changed"))
+        return self._partly_fixed(decision) if is_mended else decision
+
+    def _before_the_last_regression(self) -> str | None:
+        """If that was bad already."""
+        first, bad = Version(self.previous.first or "0"), bad_with(self.earlier, self.previous)
+        return next((one.release for one in reversed(bad) if Version(one.release) < first), None)
+
+    def _undoes_the_last_change(self) -> bool:
+        """Only of one with no direction. If it was for the worse, the comparison the other way round shows its fix."""
+        before, bad = self._before_the_last_regression(), bad_with(self.earlier, self.previous)
+        was_a_change = [one.status for one in bad if one.status != "still_bad"][-1:] == ["changed"]
+        return was_a_change and before is not None and self._compare(before, self.release).effect == "same"
+
+    def _fails_too(self, was: Answer) -> Decision:
+        """Neither gets to its end, so all that can be compared is how they fail."""
+        failure, unchanged, previous = self.compared.failure, self._unchanged(), self.previous.release
+        assert failure and was.failure
+        if same_failure(was.failure, failure):
+            return unchanged
+        before = self._before_the_last_regression()
+        if before and (earlier := self._compare(self.against, before).failure) and same_failure(earlier, failure):
+            message = f"The failure of {previous} is gone, and that of {before} is back: {unchanged.message}"
+            return replace(unchanged, message=message, news=(News("partial_fix", self.release, message),))
+        message = f"It fails in another way than {previous}, whose failure may be fixed or hidden: {unchanged.message}"
+        standing = replace(unchanged.standing, status="changed", first=self.release)
+        return Decision(standing, message, unchanged.bisection, (News("change", self.release, message),))
+
+    def _uncovered(self) -> Decision | None:
+        """A regression that has not been announced, if the symptom that leads now is one."""
+        known = [one for one in bad_with(self.earlier, self.previous) if one.symptom == self.compared.symptom]
+        if known and not self._compare(known[-1].release, self.release).differs:
+            return None
+        start = known[-1].release if known else self.against
+        found = self.answer(Ask("bisect", start, self.release))
+        if not found.findings:
+            return self._not_confirmed(found, start)
+        later = (one for one in found.findings if Version(one.first) > Version(self.previous.release))
+        finding = next((one for one in later if one.effect != "better"), None)
+        return self._with_regression(found, finding) if finding else None
+
+    def _partly_fixed(self, decision: Decision) -> Decision:
+        found = self.answer(Ask("bisect", self.release, self.previous.release))
+        if not found.findings:
+            return decision if decision.news else self._not_confirmed(found, self.previous.release)
+        finding = found.findings[0]
+        message = f"{finding.message} Another regression remains: {self.compared.message}"
+        news = News("partial_fix", finding.first, message, found.bisection, finding)
+        if decision.news:
+            return replace(decision, news=(news, *decision.news))
+        return Decision(decision.standing, message, found.bisection, (news,))

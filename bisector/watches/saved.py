@@ -1,11 +1,12 @@
-"""Adding, reading, changing and removing watches."""
+"""Adding, reading and removing watches."""
 
 import re
 import secrets
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from packaging.version import Version
-from sqlmodel import Session, and_, col, or_, select, update
+from sqlmodel import Session, col, select, update
 
 from bisector import codec
 from bisector.errors import InputError, NotFoundError, TooManyError
@@ -13,27 +14,30 @@ from bisector.releases import Release
 from bisector.repro.intake import Question
 from bisector.settings import Settings
 from bisector.store import bisections, repros
-from bisector.store.database import insert_new, now
+from bisector.store.database import now
 from bisector.store.tables import BisectionRow, CheckRow, WatchRow
-from bisector.watches.policy import BAD, GOOD, TROUBLED, Standing
+from bisector.watches import discovery
+from bisector.watches.policy import BAD, GOOD, Standing
 
-# Of the releases that were out before a watch began, the latest few are checked; a bisection covers the gap.
-_BACKLOG = 5
+# The status of a check while it waits for each kind of question.
+GOING = {"compare": "checking", "bisect": "bisecting"}
+
+
+@dataclass(frozen=True)
+class Audience:
+    """Whose a new watch is, whom it tells, and whose webhook events it listens to. None means the default."""
+
+    owner: str
+    destinations: Sequence[str] | None = None
+    repository: str | None = None
 
 
 def add(
-    session: Session,
-    settings: Settings,
-    question: Question,
-    history: Sequence[Release],
-    *,
-    known_bad: str | None,
-    repository: str | None,
-    destinations: Sequence[str] | None,
-    owner: str,
+    session: Session, settings: Settings, question: Question, history: Sequence[Release], audience: Audience
 ) -> WatchRow:
-    """With `known_bad`, the watch starts out waiting for a fix."""
-    spec = question.spec
+    """With a bad release, the watch starts out waiting for a fix."""
+    spec, owner = question.spec, audience.owner
+    known_bad = None if spec.bad == spec.good else spec.bad
     if spec.good is None:
         raise InputError("A watch needs `good`, a release on which the repro works.", "good")
     if known_bad and spec.finds_fix:
@@ -41,7 +45,6 @@ def add(
     if len(session.exec(select(WatchRow.id).where(WatchRow.owner == owner)).all()) >= settings.max_queued:
         raise TooManyError(f"This token has {settings.max_queued} watches, the most allowed. Remove one.")
 
-    later = [r.version for r in history if Version(r.version) > Version(known_bad or spec.good) and wanted(r, spec.pre)]
     row = WatchRow(
         id=secrets.token_hex(5),
         created=now(session),
@@ -49,9 +52,9 @@ def add(
         package=spec.package,
         repro_digest=repros.store(session, question.repro),
         spec=codec.encode(spec),
-        repository=checked_repository(repository),
-        destinations=codec.encode(chosen(settings, destinations)),
-        settled=codec.encode([release.version for release in history if release.version not in later[-_BACKLOG:]]),
+        repository=checked_repository(audience.repository),
+        destinations=codec.encode(chosen(settings, audience.destinations)),
+        settled=codec.encode(discovery.settled_at_first(history, spec)),
         owner=owner,
     )
     session.add(row)
@@ -80,38 +83,8 @@ def chosen(settings: Settings, destinations: Sequence[str] | None) -> list[str]:
     return list(dict.fromkeys(destinations))
 
 
-def waiting_on(session: Session, bisection: BisectionRow, first: str | None, owner: str) -> WatchRow | None:
-    """The watch that this bisection belongs to, or this owner's one on the same regression of the same repro."""
-    same = and_(CheckRow.first == (first or ""), WatchRow.owner == owner, WatchRow.package == bisection.package)
-    query = select(WatchRow).join(CheckRow).where(WatchRow.repro_digest == bisection.repro_digest)
-    query = query.where(col(CheckRow.status).in_(BAD), or_(CheckRow.bisection_id == bisection.id, same))
-    return session.exec(query.order_by(col(WatchRow.owner) != owner)).first()
-
-
-def accept(session: Session, watch: WatchRow, release: str) -> None:
-    """Make it the baseline. Later releases that were held to an older one are judged again."""
-    insert_new(session, CheckRow(watch_id=watch.id, release=release))
-    for check in checks(session, watch.id):
-        if check.release == release:
-            _reset(session, check)
-            check.status, check.message = "good", "Accepted as the baseline."
-        elif Version(check.release) > Version(release) and (check.status not in GOOD or check.against is None):
-            _reset(session, check)
-
-
-def retry(session: Session, watch: WatchRow, release: str) -> None:
-    check = next((check for check in checks(session, watch.id) if check.release == release), None)
-    if check is None:
-        raise NotFoundError(f"Watch {watch.id} has no check of {release!r}.")
-    if check.status not in TROUBLED:
-        raise InputError(
-            f"The check of {release} is {check.status.replace('_', ' ')}, so there is nothing to try again."
-        )
-    _reset(session, check)
-    check.retried, check.not_before = True, 0
-
-
-def _reset(session: Session, check: CheckRow) -> None:
+def reset(session: Session, check: CheckRow) -> None:
+    """So that it is judged anew."""
     started = codec.decode(dict[str, str], check.steps).values()
     check.status, check.message, check.steps, check.retried = "waiting", "", "{}", False
     check.against = check.bisection_id = check.symptom = check.first = None
@@ -119,10 +92,6 @@ def _reset(session: Session, check: CheckRow) -> None:
     for row in filter(None, (session.get(BisectionRow, bisection_id) for bisection_id in started)):
         if row.hidden:
             bisections.remove(session, row.id)
-
-
-def wanted(release: Release, pre: bool) -> bool:
-    return not release.yanked and (pre or not Version(release.version).is_prerelease)
 
 
 def get(session: Session, watch_id: str) -> WatchRow:
@@ -153,19 +122,25 @@ def remove(session: Session, watch: WatchRow) -> None:
     # The scheduler takes the watch's row before its checks, and the other order can deadlock with it.
     lock(session, watch.id)
     for check in checks(session, watch.id):
-        _reset(session, check)
+        reset(session, check)
     session.delete(watch)
     session.flush()
     repros.forget(session, watch.repro_digest)
+
+
+def is_a_baseline(check: CheckRow) -> bool:
+    return check.status in GOOD and check.against is None
 
 
 def standings(session: Session, watch_id: str) -> list[Standing]:
     """Oldest release first."""
     result: list[Standing] = []
     for row in checks(session, watch_id):
+        # A baseline keeps its symptom if nothing can be compared with it. The good release before it then still counts.
+        status = "still_bad" if is_a_baseline(row) and row.symptom else row.status
         # Format 0002 did not store what a release given as bad is held to.
-        good = [earlier.release for earlier in result if earlier.status in GOOD and row.status in BAD]
+        good = [earlier.release for earlier in result if earlier.status in GOOD and status in BAD]
         result.append(
-            Standing(row.release, row.status, row.against or (good[-1] if good else None), row.symptom, row.first)
+            Standing(row.release, status, row.against or (good[-1] if good else None), row.symptom, row.first)
         )
     return result

@@ -9,7 +9,7 @@ from bisector.index.client import Index
 from bisector.releases import Release
 from bisector.store.database import Database, now
 from bisector.store.tables import DeliveryRow
-from bisector.watches import checks, deliveries, discovery, outbox, saved
+from bisector.watches import checks, deliveries, discovery, outbox, owners, saved
 
 log = logging.getLogger(__name__)
 # Watches of one package share a reading of the index within a round.
@@ -37,6 +37,9 @@ def look(db: Database, index: Index, watch_id: str, package: str, *, hurry: bool
 def _move_on(db: Database, watch_id: str, history: Sequence[Release], hurry: bool) -> None:
     with db.transaction() as session:
         watch = saved.lock(session, watch_id)
+        # The next round pauses it.
+        if owners.is_revoked(session, watch):
+            return
         discovery.discover(session, db.settings, watch, history)
         for check in saved.checks(session, watch.id) if hurry else ():
             check.not_before = 0
@@ -51,6 +54,8 @@ class Scheduler:
 
     def __call__(self) -> None:
         db = self._db
+        with db.transaction() as session:
+            owners.stop_revoked(session, db.settings)
         with db.transaction() as session:
             time, pending = now(session), deliveries.waiting(session)
             prompted = {watch.id for delivery in pending for watch in deliveries.concerned(session, delivery)}

@@ -1,0 +1,78 @@
+"""What a watch's policy may ask about two releases, and what a verdict tells it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from bisector.judges.crash import commonest_failure
+from bisector.runs.exact import Runs, RunsByCandidate
+from bisector.trial import Failure
+from bisector.verdict import Finding, Verdict
+
+
+@dataclass(frozen=True)
+class Ask:
+    """With `good` newer than `bad`, a bisection looks for the fix."""
+
+    kind: Literal["compare", "bisect"]
+    good: str
+    bad: str
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.good} {self.bad}"
+
+
+@dataclass(frozen=True)
+class Answer:
+    """`effect` is how the bad end compares with the good one."""
+
+    effect: Literal["same", "better", "worse", "changed", "inconclusive", "cannot_run"]
+    message: str = ""
+    # The leading one first. Empty unless the verdict names a release or a range.
+    findings: tuple[Finding, ...] = ()
+    # Set if the bad end always fails, so that nothing else of it can be seen.
+    failure: Failure | None = None
+    bisection: str | None = None
+    # Set if it rests on a prefix of the training.
+    first_steps: int | None = None
+
+    @property
+    def differs(self) -> bool:
+        return self.effect in ("worse", "changed")
+
+    @property
+    def symptom(self) -> str | None:
+        return self.findings[0].symptom if self.findings else None
+
+
+Answering = Callable[[Ask], Answer]
+
+
+def _passes_a_test(runs: Runs) -> bool:
+    return any(None in run.tests.values() for run in runs)
+
+
+def _passes(runs: Runs) -> bool:
+    return any(run.status == "passed" for run in runs)
+
+
+def answer_of(ask: Ask, verdict: Verdict, runs: RunsByCandidate) -> Answer:
+    good, bad = runs[ask.good].exact, runs[ask.bad].exact
+    # Beside a release that is bad itself, any other would look good. Tests are still compared one by one.
+    is_a_standard = _passes_a_test(good) or (_passes(good) and verdict.both_ends != "bad")
+    ran = any(run.status in ("passed", "failed") for run in bad)
+    if verdict.fault or (ask.kind == "compare" and not (ran and is_a_standard)):
+        return Answer("cannot_run", verdict.message)
+    effect = verdict.ends if verdict.outcome != "inconclusive" else None
+    # With --stop-after, the prefix is all that the watch is asked to look at.
+    if verdict.prefix and not verdict.prefix.after_time_out and verdict.ends == "same":
+        effect = "same"
+    if verdict.ends == "better" and _passes_a_test(good):
+        effect = "better"
+    return Answer(
+        effect or "inconclusive",
+        verdict.message,
+        verdict.findings if verdict.outcome in ("found", "range") else (),
+        None if _passes(bad) or _passes_a_test(bad) else commonest_failure(bad),
+        first_steps=verdict.prefix.steps if verdict.prefix else None,
+    )
