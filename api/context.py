@@ -54,7 +54,7 @@ def csrf_token(request: Request) -> str:
     return hmac.new(cookie(request).encode(), b"csrf", hashlib.sha256).hexdigest()
 
 
-def _reader(
+def _identified(
     request: Request, service: Parts, bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
 ) -> Caller:
     caller = service.identify(bearer.credentials) if bearer else service.logged_in(cookie(request))
@@ -64,8 +64,15 @@ def _reader(
     given = request.headers.get("X-CSRF-Token", "").encode()
     if not bearer and request.method != "GET" and not hmac.compare_digest(given, csrf_token(request).encode()):
         raise ForbiddenError("The CSRF token is missing or wrong. Reload the page.")
-    caller.require("read")
     request.state.caller = caller
+    return caller
+
+
+Identified = Annotated[Caller, Depends(_identified)]
+
+
+async def _reader(caller: Identified) -> Caller:
+    caller.require("read")
     return caller
 
 

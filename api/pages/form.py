@@ -8,15 +8,16 @@ from sqlmodel import Session
 from api import admission
 from api.pages import excerpts
 from api.pages.templating import ROOT
+from api.reruns import earlier_options
+from bisector import codec
 from bisector.report import assemble
-from bisector.report.questions import changes_for_the_fix, stored_options
+from bisector.report.questions import changes_for_the_fix
 from bisector.repro import limits, selection
 from bisector.repro.imports import PACKAGES
-from bisector.repro.revision import declared_in
 from bisector.settings import Settings
 from bisector.spec import LOCK_TEXTS, Spec
 from bisector.store import advance
-from bisector.store.tables import BisectionRow
+from bisector.store.tables import BisectionRow, WatchRow
 
 _EXAMPLES = (
     ("gan", "A GAN stops converging", {"package": "pytorch-lightning", "good": "1.0.4", "bad": "1.2.10"}),
@@ -54,15 +55,24 @@ def blank(session: Session, settings: Settings) -> dict[str, Any]:
     }
 
 
-def filled(session: Session, row: BisectionRow, query: Mapping[str, str]) -> dict[str, Any]:
+def _stored_values(session: Session, row: BisectionRow | WatchRow) -> dict[str, Any]:
     """Variables and locks may hold secrets, so their text stays on the server."""
-    spec = advance.spec_of(row)
-    values = {name: value for name, value in stored_options(spec).items() if name not in LOCK_TEXTS}
-    values |= {"filename": row.name, "env": list(spec.env), "gpus": spec.gpus if spec.gpus > 1 else None}
-    repro = excerpts.excerpt(session, row.repro_digest)
-    # As options, the script's own requirements would override what is changed in it.
-    own = declared_in(repro.script) if repro.is_editable else ()
-    values["with"] = [line for line in spec.requirements if line not in own]
+    spec = codec.decode(Spec, row.spec)
+    values = {name: value for name, value in earlier_options(session, row).items() if name not in LOCK_TEXTS}
+    return values | {"env": list(spec.env), "gpus": spec.gpus if spec.gpus > 1 else None}
+
+
+def for_a_watch(session: Session, settings: Settings, row: WatchRow) -> dict[str, Any]:
+    return {
+        "values": _stored_values(session, row) | {"repository": row.repository},
+        "destinations": list(settings.destinations),
+        "data_sets": admission.data_sets(session, settings),
+    }
+
+
+def filled(session: Session, row: BisectionRow, query: Mapping[str, str]) -> dict[str, Any]:
+    spec, repro = advance.spec_of(row), excerpts.excerpt(session, row.repro_digest)
+    values = _stored_values(session, row) | {"filename": row.name}
     proposed = {name: query[name] for name in _PROPOSED if name in query}
     if query.get("shortcuts") == "off":
         values["shortcuts"] = False

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from fastapi import APIRouter, Form, Request, Response
 from fastapi.responses import RedirectResponse
 
-from api.context import COOKIE, Parts, Reader, cookie
+from api.context import COOKIE, Identified, Parts, cookie
 from api.pages.templating import page
 from bisector.errors import ForbiddenError
 from bisector.store import logins
@@ -43,7 +43,7 @@ def log_in(
 
 
 @router.post("/logout")
-def log_out(request: Request, service: Parts, _: Reader) -> Response:
+def log_out(request: Request, service: Parts, _: Identified) -> Response:
     with service.db.transaction() as session:
         logins.end(session, cookie(request))
     response = Response(status_code=204)

@@ -11,6 +11,7 @@ from starlette.responses import HTMLResponse
 from api.context import csrf_token
 from api.pages import wording
 from bisector.report import formatting
+from bisector.report.schemas import Watch
 from bisector.report.words.text import duration
 from bisector.verdict import Text
 
@@ -26,6 +27,13 @@ def _worded(context: Context, message: Text | str) -> str:
     return wording.linked(message, context.get("rerun_form"), caller is None or caller.may("network"))
 
 
+@pass_context
+def _for_a_watch(context: Context, message: str, watch: Watch, may_change: bool) -> str:
+    """Its advice opens the watch's own dialog."""
+    form = f"/watches/{watch.id}" if may_change else None
+    return wording.linked(message, form, context["caller"].may("network"), wording.FIXED_IN_A_WATCH)
+
+
 _templates = Environment(
     loader=FileSystemLoader(ROOT / "templates"),
     autoescape=True,
@@ -39,7 +47,9 @@ _templates.filters |= {
     "status_words": formatting.status_words,
     "readable": formatting.readable_log,
     "worded": _worded,
+    "for_a_watch": _for_a_watch,
     "plainly": wording.plain,
+    "headline": wording.headline,
 }
 _templates.globals |= {
     "signs": formatting.SIGNS,

@@ -9,10 +9,11 @@ from api.pages.curl import curl
 from api.pages.excerpts import excerpt
 from api.pages.templating import page
 from api.pages.trends import trends
+from api.pages.webhook import webhook
 from bisector import codec
 from bisector.report import assemble
 from bisector.spec import Spec, Text
-from bisector.store import bisections, results
+from bisector.store import bisections, nodes, results
 from bisector.watches import cards, deliveries, outbox, saved
 
 router = APIRouter(include_in_schema=False)
@@ -56,6 +57,7 @@ def bisection(
         row = bisections.get(session, bisection_id)
         values = page_values(session, row, metric)
     values["rerun_form"] = f"/bisections/{row.id}/rerun" if caller.may("submit") else None
+    values["destinations"] = list(service.db.settings.destinations)
     return page(request, "bisection.html", may_change=caller.may_change(row.owner), **values)
 
 
@@ -70,7 +72,8 @@ def trial(bisection_id: str, trial_id: int, request: Request, service: Parts, _:
 @router.get("/workers")
 def workers(request: Request, service: Parts, _: Reader) -> Response:
     with service.db.transaction() as session:
-        return page(request, "workers.html", workers=assemble.workers(session))
+        lost = [(node, assemble.moment(since)) for node, since in nodes.lost(session)]
+        return page(request, "workers.html", workers=assemble.workers(session), lost=lost)
 
 
 @router.get("/watches")
@@ -83,6 +86,7 @@ def watches(request: Request, service: Parts, caller: Reader) -> Response:
             watches=[(cards.describe(session, service.db.settings, row), caller.may_change(row.owner)) for row in rows],
             deliveries=deliveries.recent(session),
             sendings=outbox.recent(session),
+            webhook=webhook(request, session, service.db.settings),
         )
 
 
@@ -91,17 +95,19 @@ def watch(watch_id: str, request: Request, service: Parts, caller: Reader) -> Re
     settings = service.db.settings
     with service.db.transaction() as session:
         row = saved.get(session, watch_id)
-        card, repro = cards.describe(session, settings, row), excerpt(session, row.repro_digest)
-    return page(
-        request,
-        "watch.html",
-        watch=card,
-        spec=codec.decode(Spec, row.spec),
-        trends=trends(card.checks),
-        repro=repro,
-        may_change=caller.may_change(row.owner),
-        destinations=list(settings.destinations),
-    )
+        card = cards.describe(session, settings, row)
+        return page(
+            request,
+            "watch.html",
+            watch=card,
+            spec=codec.decode(Spec, row.spec),
+            trends=trends(card.checks),
+            repro=excerpt(session, row.repro_digest),
+            may_change=caller.may_change(row.owner),
+            sendings=outbox.recent(session, row.id),
+            webhook=webhook(request, session, settings, row),
+            **form.for_a_watch(session, settings, row),
+        )
 
 
 @router.get("/docs")

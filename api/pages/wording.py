@@ -1,5 +1,7 @@
 """Messages in the page's own words: where the terminal names a flag, the page names a field of its form."""
 
+import re
+from collections.abc import Collection
 from urllib.parse import urlencode
 
 from markupsafe import Markup
@@ -49,6 +51,9 @@ LABELS = {
     "fresh": "Reuse no trial",
     "network": "Allow the network",
 }
+# The fields that the dialog of a watch does not have.
+FIXED_IN_A_WATCH = ("package", "bad", "good_lock", "bad_lock", "command", "block", "all", "nightly", "fresh")
+_LINE = 100
 _COMMANDS = {
     "against `bisector logs`": "against the logs",
     "`bisector list` shows them": "The list of bisections shows them",
@@ -76,17 +81,31 @@ def _field(advice: Advice) -> str:
     return f"“{LABELS[advice.option]}: {advice.value}”" if advice.value else f"“{LABELS[advice.option]}”"
 
 
+def headline(message: Text) -> tuple[Text, Text]:
+    """As much of its start as fits one line, and the rest."""
+    whole = str(message)
+    if len(whole) <= _LINE and "\n" not in whole:
+        return message, Text()
+    first, *others = message.pieces
+    opening = (first if isinstance(first, str) else "")[:_LINE].partition("\n")[0]
+    found = re.match(r"(.+?\.) ", opening) or re.match(r"(.+?): ", opening)
+    if found is None or not isinstance(first, str):
+        return Text((opening.rpartition(" ")[0] + "…",)), message
+    rest = re.sub(r"^(it|on|each)\b", lambda word: word[0].capitalize(), first[found.end() :])
+    return Text((found[1],)), Text((rest, *others))
+
+
 def plain(message: Text | str) -> str:
     return "".join(part if isinstance(part, str) else _field(part) for part in _parts(message))
 
 
-def linked(message: Text | str, form: str | None, may_use_network: bool) -> Markup:
-    """Each field is a link to itself on the page `form`, with the proposed value filled in."""
+def linked(message: Text | str, form: str | None, may_use_network: bool, lacking: Collection[str] = ()) -> Markup:
+    """Each field is a link to itself on the page `form`, with the proposed value filled in, unless it is `lacking`."""
 
     def shown(advice: Advice) -> str:
         if advice.option == "network" and not may_use_network:
             return f"{_field(advice)} (which needs a token with the network scope)"
-        if form is None:
+        if form is None or advice.option in lacking:
             return _field(advice)
         query = f"?{urlencode({advice.option: advice.value})}" if advice.value else ""
         link = Markup('<a class="advice" href="{}{}#f-{}">{}</a>')

@@ -1,6 +1,6 @@
 // What buttons do, as their data attributes say.
 
-import { call, onSubmit, valuesOf } from "./client.js";
+import { call, onSubmit, reveal, showError, valuesOf } from "./client.js";
 import { refresh } from "./live.js";
 
 const JSON_BODY = { "Content-Type": "application/json" };
@@ -21,11 +21,35 @@ async function copy(url) {
   toast("Copied.");
 }
 
-document.addEventListener("click", async ({ target }) => {
-  const button = target.closest("button");
+// What the form of a dialog held when it was opened.
+let opened = {};
+
+function open(dialog) {
+  const form = dialog.querySelector("form");
+  form.reset();
+  showError(form, null);
+  opened = valuesOf(form);
+  dialog.showModal();
+}
+
+// A message's advice names a field and may propose a value. False unless that field is in a dialog of this page.
+function follow({ pathname, search, hash }) {
+  const input = pathname === location.pathname && hash ? document.getElementById(hash.slice(1)) : null;
+  if (!input?.closest("dialog")) return false;
+  open(input.closest("dialog"));
+  const proposed = new URLSearchParams(search).get(input.name);
+  if (proposed && input.type === "checkbox") input.checked = proposed !== "off";
+  else if (proposed) input.value = proposed;
+  reveal(input);
+  return true;
+}
+
+document.addEventListener("click", async (event) => {
+  const [button, advice] = [event.target.closest("button"), event.target.closest("a.advice")];
+  if (advice && follow(advice)) event.preventDefault();
   const data = button?.dataset ?? {};
   if ("close" in data) button.closest("dialog").close();
-  if (data.open) document.getElementById(data.open).showModal();
+  if (data.open) open(document.getElementById(data.open));
   if (!(data.post || data.copy) || (data.confirm && !confirm(data.confirm))) return;
   button.disabled = true;
   try {
@@ -33,6 +57,7 @@ document.addEventListener("click", async ({ target }) => {
     const answer = await call(data.post, { method: data.method, body: data.body, headers: JSON_BODY });
     // It stays off while the next page loads.
     if (data.then) return location.assign(data.then.replace("{id}", answer.id));
+    if (data.says) toast(data.says);
     await refresh();
   } catch (error) {
     toast(error.message);
@@ -43,7 +68,12 @@ document.addEventListener("click", async ({ target }) => {
 for (const form of document.querySelectorAll("form[data-action]")) {
   onSubmit(form, async () => {
     const { action, method, then } = form.dataset;
-    const answer = await call(action, { method, body: JSON.stringify(valuesOf(form)), headers: JSON_BODY });
+    // A field that was left alone may be out of date, and would undo what was changed elsewhere meanwhile.
+    const isSent = ([name, value]) => !("onlyChanges" in form.dataset) || JSON.stringify(value) !== JSON.stringify(opened[name]);
+    const body = JSON.stringify(Object.fromEntries(Object.entries(valuesOf(form)).filter(isSent)));
+    const answer = await call(action, { method, body, headers: JSON_BODY });
     return then.replace("{id}", answer.id);
   });
 }
+
+if (follow(location)) history.replaceState(null, "", location.pathname);

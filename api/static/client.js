@@ -15,6 +15,16 @@ export async function call(url, { method = "POST", body, headers = {}, asText = 
   return answer;
 }
 
+export const problem = (field, message) => Object.assign(new Error(message), { field });
+
+// A name alone keeps the value that the server has, which the page is never given.
+function variable(line) {
+  const [name, ...value] = line.split("=");
+  if (value.length) return [name.trim(), value.join("=")];
+  if (document.getElementById("f-env").defaultValue.split("\n").includes(name)) return [name, null];
+  throw problem("env", `${name} has no value. Write NAME=VALUE.`);
+}
+
 // An empty field is null, which means the default.
 export function valuesOf(form) {
   const values = {};
@@ -26,6 +36,7 @@ export function valuesOf(form) {
       values[input.name] = input.type === "checkbox" ? input.checked : input.value.trim() ? input.value : null;
     }
   }
+  if (values.env) values.env = Object.fromEntries(values.env.map(variable));
   return values;
 }
 

@@ -27,9 +27,10 @@ export async function refresh() {
   const page = new DOMParser().parseFromString(html, "text/html");
   document.title = page.title;
   for (const fresh of page.querySelectorAll("[data-live]")) {
-    if (shown.get(fresh.id) === fresh.outerHTML) continue;
+    const part = document.getElementById(fresh.id);
+    if (!part || part.closest("dialog[open]") || shown.get(fresh.id) === fresh.outerHTML) continue;
     shown.set(fresh.id, fresh.outerHTML);
-    swap(document.getElementById(fresh.id), fresh);
+    swap(part, fresh);
   }
   document.dispatchEvent(new Event("refreshed"));
 }

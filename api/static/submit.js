@@ -1,6 +1,7 @@
 // The form for a bisection, a rerun or a watch: choosing the repro and the ends, and sending them.
 
-import { call, onSubmit, reveal, showError, valuesOf } from "./client.js";
+import { call, onSubmit, problem, reveal, showError, valuesOf } from "./client.js";
+import { fillIn, forgetExample, isExample, leaveExampleIfEdited } from "./examples.js";
 import { packFolder } from "./folder.js";
 import { hidePreview, listReleases, showPreview } from "./preview.js";
 
@@ -8,19 +9,10 @@ const byId = (id) => document.getElementById(id);
 const form = byId("submit");
 const watching = form.dataset.watching === "true";
 const rerunOf = form.dataset.rerunOf;
-const problem = (field, message) => Object.assign(new Error(message), { field });
 const betweenLocks = () => form.elements.ends?.value === "locks";
 
 // A promise of the file that stands in for the text, if there is one.
 let upload = null;
-let isExample = false;
-
-function variable(line) {
-  const [name, ...value] = line.split("=");
-  if (value.length) return [name.trim(), value.join("=")];
-  if (byId("f-env").defaultValue.split("\n").includes(name)) return [name, null];
-  throw problem("env", `${name} has no value. Write NAME=VALUE.`);
-}
 
 // A browser refuses to send a file that was saved again after it was chosen.
 async function readable(file, field) {
@@ -31,7 +23,7 @@ async function readable(file, field) {
 }
 
 async function body() {
-  const { repro, filename, env, ...options } = valuesOf(form);
+  const { repro, filename, ...options } = valuesOf(form);
   const data = new FormData();
   const file = await upload;
   if (file) data.set("repro", await readable(file, "repro"));
@@ -46,7 +38,7 @@ async function body() {
   if (betweenLocks()) Object.assign(options, { package: null, good: null, bad: null });
   // A file goes by its own name, whose ending tells its form.
   if (!file) options.filename = filename ?? "";
-  data.set("options", JSON.stringify({ network: false, ...options, env: Object.fromEntries(env.map(variable)), rerun_of: rerunOf }));
+  data.set("options", JSON.stringify({ network: false, ...options, rerun_of: rerunOf }));
   return data;
 }
 
@@ -63,7 +55,7 @@ let latest = 0;
 async function preview() {
   const turn = ++latest;
   const text = upload ? "" : (byId("f-repro")?.value ?? "");
-  const asked = { watching, locks: betweenLocks(), sizes: isExample && !betweenLocks(), text };
+  const asked = { watching, locks: betweenLocks(), sizes: isExample() && !betweenLocks(), text };
   const typed = asked.locks ? "" : byId("f-package").value.trim();
   try {
     if (typed) await listReleases(typed);
@@ -86,6 +78,20 @@ function showEnds() {
   for (const group of form.querySelectorAll("[data-ends]")) group.hidden = (group.dataset.ends === "locks") !== betweenLocks();
 }
 
+// So that no option is at work unseen while its section is closed.
+function showOptionsInUse() {
+  const isSet = (input) => {
+    if (input.type === "checkbox") return input.checked !== input.defaultChecked;
+    return input.matches("select") ? input.selectedIndex > 0 : input.value.trim();
+  };
+  const words = (input) => {
+    const value = input.type === "checkbox" ? (input.checked ? "on" : "off") : input.value;
+    return input.labels[0].textContent.trim() + (input.matches("textarea") ? "" : `: ${value}`);
+  };
+  const used = [...byId("advanced").querySelectorAll("[name]")].filter(isSet).map(words);
+  byId("in-use").textContent = used.map((text) => ` · ${text}`).join("");
+}
+
 // `chosen` is a promise of a file and the words for it, or null for the text.
 function choose(chosen) {
   const mine = chosen?.then(({ file }) => file) ?? null;
@@ -94,7 +100,7 @@ function choose(chosen) {
   // The preview tells what went wrong.
   mine?.catch(() => {});
   chosen?.then(({ words }) => say(words), () => say(""));
-  isExample = false;
+  if (chosen) forgetExample();
   byId("chosen").textContent = "Reading…";
   byId("chosen").hidden = byId("no-file").hidden = !chosen;
   byId("text").hidden = byId("f-filename").disabled = Boolean(chosen);
@@ -109,16 +115,18 @@ byId("file").addEventListener("change", ({ target }) => target.files[0] && choos
 byId("folder").addEventListener("change", ({ target }) => target.files[0] && choose(packFolder([...target.files], JSON.parse(target.dataset.rules))));
 byId("no-file").addEventListener("click", () => (choose(null), preview()));
 byId("f-repro")?.addEventListener("paste", () => setTimeout(preview));
-form.addEventListener("change", () => (showEnds(), preview()));
+byId("f-repro")?.addEventListener("input", () => (leaveExampleIfEdited(), showOptionsInUse()));
+form.addEventListener("change", () => (showEnds(), showOptionsInUse(), preview()));
 
 for (const button of document.querySelectorAll("[data-example]")) {
   button.addEventListener("click", () => {
-    if (!isExample && byId("f-repro").value.trim() && !confirm("Replace what is in the form with the example?")) return;
+    const hasOwnWork = upload || (!isExample() && byId("f-repro").value.trim());
+    if (hasOwnWork && !confirm("Replace what is in the form with the example?")) return;
     form.reset();
     choose(null);
-    for (const [name, value] of Object.entries(JSON.parse(button.dataset.example))) byId(`f-${name}`).value = value;
-    isExample = true;
+    fillIn(JSON.parse(button.dataset.example));
     showEnds();
+    showOptionsInUse();
     preview();
   });
 }
@@ -133,6 +141,7 @@ document.addEventListener("drop", (event) => {
     return showError(form, problem("repro", "Only one file can be dropped. Use “Choose a project folder”."));
   }
   chooseFile(event.dataTransfer.files[0]);
+  showOptionsInUse();
   preview();
 });
 
@@ -143,6 +152,8 @@ onSubmit(form, async () => {
 });
 
 showEnds();
+// Going back to the page, a browser fills the fields in again by itself.
+addEventListener("pageshow", () => setTimeout(showOptionsInUse));
 if (rerunOf) preview();
 // A message's link names the field that it is about.
 if (location.hash.startsWith("#f-")) reveal(byId(location.hash.slice(1)));
