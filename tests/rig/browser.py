@@ -5,9 +5,27 @@ import shutil
 
 from playwright.sync_api import sync_playwright
 
+from tests.rig.fleet import TOKEN
+
 
 @contextlib.contextmanager
 def chromium():
     path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=path) as browser:
         yield browser
+
+
+@contextlib.contextmanager
+def logged_in(browser, address):
+    """A page. Chromium logs each refusal as an error, so a test names the statuses that it expects."""
+    with browser.new_context(base_url=address, permissions=["clipboard-read", "clipboard-write"]) as context:
+        page, errors, addresses = context.new_page(), [], []
+        page.refusals = []
+        page.on("console", lambda message: message.type == "error" and errors.append(message.text))
+        page.on("pageerror", lambda error: errors.append(str(error)))
+        page.on("request", lambda request: addresses.append(request.url))
+        page.goto(f"/login#token={TOKEN}")
+        page.wait_for_url("/")
+        yield page
+    assert [error for error in errors if not any(f"status of {status}" in error for status in page.refusals)] == []
+    assert all(requested.startswith((address, "file:")) for requested in addresses)

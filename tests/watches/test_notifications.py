@@ -10,7 +10,8 @@ from bisector.errors import InputError
 from bisector.settings import Settings
 from bisector.store.database import now
 from bisector.store.tables import OutboxRow, WatchRow
-from bisector.watches import destinations, outbox
+from bisector.watches import destinations, notices, outbox
+from bisector.watches.policy import News
 from tests.rig.github import GitHub
 from tests.rig.loopback import Loopback
 
@@ -27,7 +28,7 @@ def announce(db, address, api="", message="It broke."):
     db.settings = db.settings.model_copy(update={"destinations": {"team": address}, "github_api_url": api})
     watch = WatchRow(id="w", created=0, name="gan.py", package="toy", repro_digest="", spec="", destinations='["team"]')
     with db.transaction() as session:
-        outbox.announce(session, db.settings, watch, "regression", "1.1", None, message)
+        notices.announce(session, db.settings, watch, News("regression", "1.1", message), [])
 
 
 def send(db):
@@ -51,16 +52,29 @@ def test_a_lost_answer_makes_no_duplicate(db, github, issue, path):
     assert len(github.created[path]) == 151
 
 
-def test_rate_limits_are_honoured(db, github):
+@pytest.mark.parametrize(("issue", "path"), [("", ISSUES), ("/7", f"{ISSUES}/7/comments")])
+def test_rate_limits_are_honoured(db, github, issue, path):
     reset = {"x-ratelimit-remaining": "0", "x-ratelimit-reset": int(time.time()) + 900}
     github.refusals = [
         (403, {"Retry-After": "300"}, {}),
         (403, reset, {}),
         (403, {}, {"message": "secondary rate limit"}),
     ]
-    announce(db, "github://github-secret@team/alerts", github.url)
+    announce(db, f"github://github-secret@team/alerts{issue}", github.url)
     assert [send(db) for _ in range(3)] == [("waiting", pytest.approx(pause, abs=20)) for pause in (300, 900, 60)]
-    assert send(db)[0] == "sent" and github.created[ISSUES][0]["title"] == "toy 1.1 breaks gan.py"
+    assert send(db)[0] == "sent"
+    [created] = github.created[path]
+    assert "It broke." in created["body"] and created.get("title") == (None if issue else "toy 1.1 breaks gan.py")
+
+
+def test_an_answer_that_makes_no_sense_is_a_failure_like_any_other(db, github):
+    github.lose_answer = True
+    announce(db, "github://github-secret@team/alerts", github.url)
+    send(db)
+    github.documents[ISSUES] = b"<html>Sign in to the proxy</html>"
+    assert send(db)[0] == "waiting"
+    with db.transaction() as session:
+        assert [one.detail for one in outbox.undelivered(session, "w")] == ["Sending it failed (JSONDecodeError)."]
 
 
 @pytest.mark.parametrize("address", ["github://wrong@team/alerts", "github://github-secret@other/alerts"])

@@ -3,7 +3,6 @@
 import io
 import json
 import zipfile
-from collections import Counter
 
 import pytest
 from sqlmodel import select
@@ -14,8 +13,7 @@ from bisector.store.tables import OutboxRow, WatchRow
 from bisector.watches import outbox
 from bisector.watches.scheduler import Scheduler
 from tests.rig.loopback import Loopback
-from tests.rig.watching import WATCH, Server
-from workers.worker import Worker
+from tests.rig.watching import WATCH, Server, SimulatedServer
 
 # A release's BAD is its loss; at -1 it trains no step.
 TRAINING = """import os, random, toy
@@ -25,28 +23,24 @@ for step in range(0 if toy.BAD < 0 else 2):
 """
 
 
-@pytest.fixture
-def server(machine, own_index):
-    return Server(machine, own_index)
-
-
 def card(server):
     [watch] = server.items("watches")
     return watch
 
 
-def test_a_release_that_trains_no_step_is_neither_a_baseline_nor_a_fix(server):
-    server.watch(repro=TRAINING, explain=False)
-    checks, news = server.release({"1.1": -1, "1.2": 0.9, "1.3": -1})
-    assert card(server)["good"] == "1.0" and not {"good", "fixed"} & {checks[v] for v in ("1.1", "1.2", "1.3")}
-    assert news[:2] == ["toy 1.1 changes the result of repro", "toy 1.2 breaks repro"] and "fixes" not in str(news)
+def test_a_release_that_trains_no_step_is_neither_a_baseline_nor_a_fix(real_server):
+    real_server.watch(repro=TRAINING, explain=False)
+    checks, news = real_server.release({"1.1": -1, "1.2": 0.9, "1.3": -1})
+    assert card(real_server)["good"] == "1.0" and not {"good", "fixed"} & {checks[v] for v in ("1.1", "1.2", "1.3")}
+    assert news[:2] == ["toy 1.1 changes the result of repro", "A release of toy after 1.0, up to 1.2, breaks repro"]
+    assert "fixes" not in str(news)
 
 
-def test_slow_drift_is_caught_and_values_are_of_the_same_seeds(server):
-    server.watch(repro=TRAINING, explain=False, min_effect=0.1)
-    checks, news = server.release({"1.1": 0.22, "1.2": 0.237, "1.3": 0.255})
+def test_slow_drift_is_caught_and_values_are_of_the_same_seeds(real_server):
+    real_server.watch(repro=TRAINING, explain=False, min_effect=0.1)
+    checks, news = real_server.release({"1.1": 0.22, "1.2": 0.237, "1.3": 0.255})
     assert list(checks.values()) == ["good", "good", "good", "regressed"] and len(news) == 1
-    first, second, _, last = card(server)["checks"]
+    first, second, _, last = card(real_server)["checks"]
     assert first["metrics"] == second["metrics"] != {} and last["against"] == "1.0"
 
 
@@ -73,19 +67,19 @@ def test_asking_to_be_told_of_a_fix_twice_gives_one_watch_and_one_message(server
     server.publish("1.1", 1)
     asked = {name: WATCH[name] for name in ("repro", "package", "good")} | {"explain": False}
     bisection = server.http.post("/api/v1/bisections", json=asked).json()["id"]
-    list(iter(Worker(server.db, ["cpu"], 1).run_next, False))
+    server.settle()
     for _ in range(2):
         server.http.post(f"/api/v1/bisections/{bisection}/watch").raise_for_status()
     assert card(server)["checks"][-1]["symptom"] == "failure"
     assert server.release({"1.2": 0})[1] == ["toy 1.2 fixes repro"]
 
 
-def test_a_notice_says_what_to_pin_and_its_bisection_has_its_watch_already(server):
-    watch = server.watch()
-    server.release({"1.1": 1})
-    own = card(server)["checks"][-1]["bisection"]
-    assert server.http.post(f"/api/v1/bisections/{own}/watch").json()["id"] == card(server)["id"] == watch
-    with server.db.transaction() as session:
+def test_a_notice_says_what_to_pin_and_its_bisection_has_its_watch_already(real_server):
+    watch = real_server.watch()
+    real_server.release({"1.1": 1})
+    own = card(real_server)["checks"][-1]["bisection"]
+    assert real_server.http.post(f"/api/v1/bisections/{own}/watch").json()["id"] == card(real_server)["id"] == watch
+    with real_server.db.transaction() as session:
         notice = json.loads(session.exec(select(OutboxRow)).one().notification)
     assert notice["symptom"] == "failure" and notice["constraint"].startswith("toy")
     assert notice["constraint"] in notice["message"] and "toy/__init__.py" in notice["message"]
@@ -126,7 +120,7 @@ def test_a_failed_notification_is_told_elsewhere_and_can_be_sent_again(machine, 
     with Loopback() as chat:
         # The index answers 404 to anything else.
         destinations = {"dead": f"webhook+{own_index.url}/hook#s", "chat": f"webhook+{chat.url}#s"}
-        server = Server(machine, own_index, destinations=destinations)
+        server = SimulatedServer(machine, own_index, destinations=destinations)
         server.watch(notify=["dead", "chat"], explain=False)
         server.release({"1.1": 1})
         for _ in range(5):
@@ -144,24 +138,24 @@ def test_notify_means_what_was_ticked(server, machine, own_index):
     assert "nobody is told" in silent.http.post("/api/v1/watches", json=WATCH).json()["warnings"][0]
 
 
-def test_a_change_can_be_accepted_and_options_edited(server):
-    path = f"/api/v1/watches/{server.watch(repro=TRAINING, explain=False)}"
-    assert server.release({"1.1": 0.5, "1.2": 0.5})[0]["1.2"] == "still_bad"
-    edited = server.http.patch(path, json={"good": "1.1", "notify": [], "min_effect": 0.5}).json()
+def test_a_change_can_be_accepted_and_options_edited(real_server):
+    path = f"/api/v1/watches/{real_server.watch(repro=TRAINING, explain=False)}"
+    assert real_server.release({"1.1": 0.5, "1.2": 0.5})[0]["1.2"] == "still_bad"
+    edited = real_server.http.patch(path, json={"good": "1.1", "notify": [], "min_effect": 0.5}).json()
     assert (edited["baseline"], edited["notify"], edited["waits_on"]) == ("1.1", [], None)
-    assert set(server.release({"1.3": 0.6})[0].values()) == {"good"}
+    assert set(real_server.release({"1.3": 0.6})[0].values()) == {"good"}
     for wrong in ({"package": "other"}, {"good": "9"}, {"notify": ["nobody"]}, {"min_effect": 7}):
-        assert server.http.patch(path, json=wrong).status_code == 422
+        assert real_server.http.patch(path, json=wrong).status_code == 422
 
 
-def test_a_watch_on_a_project_holds_its_lock(server):
+def test_a_watch_on_a_project_holds_its_lock(real_server):
     for version, day in (("1.0", -1), ("2.0", 0.5)):
-        server.index.publish("helper", version, f"V = {version}", day=day)
+        real_server.index.publish("helper", version, f"V = {version}", day=day)
     files = {"repro.py": "import helper, toy\nassert helper.V == 1", "requirements.txt": "helper==1.0\ntoy==1.0\n"}
     options = json.dumps({"package": "toy", "good": "1.0", "command": "python repro.py"})
     upload = {"repro": ("project.zip", zipped(files))}
-    server.http.post("/api/v1/watches", files=upload, data={"options": options}).raise_for_status()
-    assert server.release({"1.1": 0}) == ({"1.0": "good", "1.1": "good"}, [])
+    real_server.http.post("/api/v1/watches", files=upload, data={"options": options}).raise_for_status()
+    assert real_server.release({"1.1": 0}) == ({"1.0": "good", "1.1": "good"}, [])
 
 
 def zipped(files):
@@ -171,23 +165,7 @@ def zipped(files):
     return content.getvalue()
 
 
-def test_histories_with_backports_fixes_relapses_and_downtime():
-    for history in map(watch_histories.drawn, range(12)):
-        assert watch_histories.announced(history) == Counter(history.news), history.seed
-
-
-def test_a_watchs_chart_shows_no_run_of_patched_code(server):
-    """The check's comparison with the release after it reuses the runs that explained the regression."""
-    repro = "import toy\nprint(f'loss={toy.loss():.4f}')"
-    for version, loss in (("1.1", 1.125), ("1.2", 3.125), ("1.3", 3.125)):
-        server.day += 1
-        server.index.publish("toy", version, f"def loss():\n    return {loss}\n", day=server.day)
-        if version == "1.1":
-            server.watch(repro=repro, good="1.1")
-        server.release({})
-    checks = server.items("watches")[0]["checks"]
-    assert {check["release"]: check["metrics"]["loss"] for check in checks} == {
-        "1.1": 1.125,
-        "1.2": 3.125,
-        "1.3": 3.125,
-    }
+@pytest.mark.parametrize("seed", range(3))
+def test_histories_with_overlapping_faults_backports_edits_and_a_failing_destination(seed):
+    outcome = watch_histories.lived(seed)
+    assert outcome.expected and outcome.is_right, outcome

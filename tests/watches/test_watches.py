@@ -26,11 +26,6 @@ def deliver(http, payload, delivery="1", kind="release", secret="secret", form=F
     return http.post("/webhooks/github", content=body, headers=headers | {"Authorization": ""})
 
 
-@pytest.fixture
-def server(machine, own_index):
-    return Server(machine, own_index)
-
-
 def test_missed_releases_are_caught_up_and_each_piece_of_news_is_told_once(server):
     server.watch()
     checks, news = server.release({"1.1": 0, "1.2": 1, "1.3": 1, "1.4": 0, "1.5rc1": 1})
@@ -40,27 +35,27 @@ def test_missed_releases_are_caught_up_and_each_piece_of_news_is_told_once(serve
     assert [c["against"] for c in server.items("watches")[0]["checks"] if c["release"] == "1.1.1"] == ["1.1"]
 
 
-def test_a_watch_on_a_long_training_turns_its_duration_into_steps_and_says_what_good_rests_on(server):
+def test_a_watch_on_a_long_training_turns_its_duration_into_steps_and_says_what_good_rests_on(real_server):
     repro = "import itertools, toy\nfor step in itertools.count():\n    print(f'step {step} loss={1.5 + toy.BAD}')"
-    server.watch(repro=repro, stop_after="0.02s", explain=False, judge="change")
-    checks, news = server.release({"1.1": 0, "1.2": 1})
+    real_server.watch(repro=repro, stop_after="0.02s", explain=False, judge="change")
+    checks, news = real_server.release({"1.1": 0, "1.2": 1})
     assert (checks["1.1"], checks["1.2"], len(news)) == ("good", "changed", 1)
-    steps = server.items("bisections")[0]["first_steps"]
-    assert server.items("watches")[0]["checks"][1]["message"] == f"Behaves like 1.0 in the first {steps:,} steps."
+    steps = real_server.items("bisections")[0]["first_steps"]
+    assert real_server.items("watches")[0]["checks"][1]["message"] == f"Behaves like 1.0 in the first {steps:,} steps."
 
 
 @pytest.mark.parametrize(
     ("name", "better", "status"), [("loss", None, "regressed"), ("loss", "higher", "good"), ("x", None, "changed")]
 )
-def test_the_direction_comes_from_the_option_or_the_name(server, name, better, status):
-    server.watch(repro=f"import toy\nprint(f'{name}={{1.234 + toy.BAD}}')", better=better, explain=False)
-    checks, news = server.release({"1.1": 1})
+def test_the_direction_comes_from_the_option_or_the_name(real_server, name, better, status):
+    real_server.watch(repro=f"import toy\nprint(f'{name}={{1.234 + toy.BAD}}')", better=better, explain=False)
+    checks, news = real_server.release({"1.1": 1})
     assert checks["1.1"] == status and len(news) == (status != "good")
 
 
-def test_a_watch_that_cannot_run_says_so_once(server):
-    server.watch(repro="import toy\nraise SystemExit(125 * toy.BAD)")
-    assert server.release({"1.1": 1, "1.2": 1})[1] == ["The watch on repro cannot run on toy 1.1"]
+def test_a_watch_that_cannot_run_says_so_once(real_server):
+    real_server.watch(repro="import toy\nraise SystemExit(125 * toy.BAD)")
+    assert real_server.release({"1.1": 1, "1.2": 1})[1] == ["The watch on repro cannot run on toy 1.1"]
 
 
 def test_a_new_release_cools_down_unless_asked_for(server):

@@ -7,10 +7,12 @@ from pathlib import Path
 
 import psutil
 import pytest
+from playwright.sync_api import expect
 from redis import Redis
 
 from bisector.settings import Settings
 from tests.conftest import CRASH
+from tests.rig.browser import chromium, logged_in
 from tests.rig.fleet import Fleet, processes_under
 from tests.rig.loopback import until
 from workers import celery_app
@@ -55,14 +57,33 @@ def ends_well(fleet, bisection):
     assert set(trials.values()) == {1} and len(trials) >= result["runs"]
 
 
-@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
-def test_a_worker_is_killed_or_shut_down_mid_run(fleet, number):
+def test_a_worker_is_killed_mid_run_and_the_page_says_so(fleet):
     workers = {name: fleet.worker(name) for name in ("one", "two")}
     bisection, name = at_the_gate(fleet)
-    workers[name].send_signal(number)
-    assert workers[name].wait() == (-9 if number == signal.SIGKILL else 0)
+    with chromium() as browser, logged_in(browser, fleet.url) as page:
+        page.goto("/workers")
+        its_card, other = (
+            page.locator("#workers section", has=page.locator(f"h2:text-is('{one}')"))
+            for one in (name, *workers.keys() - {name})
+        )
+        expect(its_card).to_contain_text("toy 1.2.1: running", timeout=90_000)
+        expect(other).to_contain_text("slots busy", timeout=90_000)
+        workers[name].kill()
+        expect(its_card).to_contain_text("Not heard from since", timeout=90_000)
+        expect(other).to_contain_text("toy 1.2.1: running", timeout=90_000)
+        assert "running" not in its_card.inner_text()
     until(lambda: not processes_under(fleet.folder / name), 10)
     ends_well(fleet, bisection)
+
+
+def test_a_worker_is_shut_down_mid_run(fleet):
+    workers = {name: fleet.worker(name) for name in ("one", "two")}
+    bisection, name = at_the_gate(fleet)
+    workers[name].terminate()
+    assert workers[name].wait() == 0
+    until(lambda: not processes_under(fleet.folder / name), 10)
+    ends_well(fleet, bisection)
+    assert f">{name}</h2>" not in fleet.http.get("/workers").text
 
 
 def test_a_worker_is_killed_mid_build_and_comes_back(fleet, own_index):

@@ -5,9 +5,10 @@ import json
 import pytest
 from playwright.sync_api import expect
 
-from tests.rig.browser import chromium
-from tests.rig.fleet import TOKEN, Fleet
+from tests.rig.browser import chromium, logged_in
+from tests.rig.fleet import Fleet
 from tests.rig.repositories import GitHost
+from tests.rig.watching import Chat, SimulatedServer
 
 expect.set_options(timeout=90_000)
 
@@ -42,15 +43,24 @@ def fleet(server, machine):
 
 @pytest.fixture
 def page(browser, fleet):
-    """Logged in. Chromium logs each refusal as an error, so a test names the statuses that it expects."""
-    with browser.new_context(base_url=fleet.url, permissions=["clipboard-read", "clipboard-write"]) as context:
-        page, errors, addresses = context.new_page(), [], []
-        page.refusals = []
-        page.on("console", lambda message: message.type == "error" and errors.append(message.text))
-        page.on("pageerror", lambda error: errors.append(str(error)))
-        page.on("request", lambda request: addresses.append(request.url))
-        page.goto(f"/login#token={TOKEN}")
-        page.wait_for_url("/")
+    with logged_in(browser, fleet.url) as page:
         yield page
-    assert [error for error in errors if not any(f"status of {status}" in error for status in page.refusals)] == []
-    assert all(address.startswith((fleet.url, "file:")) for address in addresses)
+
+
+@pytest.fixture
+def chat():
+    with Chat() as chat:
+        yield chat
+
+
+@pytest.fixture
+def made_up(machine, own_index, chat):
+    """A server with made-up runs, whose default destination is `chat`."""
+    return SimulatedServer(machine, own_index, destinations={"default": chat.address})
+
+
+@pytest.fixture
+def tab(browser, made_up):
+    with made_up.listening() as address, logged_in(browser, address) as page:
+        page.on("dialog", lambda dialog: dialog.accept())
+        yield page

@@ -114,7 +114,7 @@ def test_a_git_ref_gives_the_commits_and_the_way_to_the_fix(page, fleet, index):
     repro = "import paged\nassert paged.rate() == 1"
     fill(page, repro=repro, package="paged", good="1.0", bad="git:v2.0", repository="acme/paged")
     start(page)
-    expect(page.locator("h1")).to_contain_text('"Double the <b>rate</b> for --all (#42)"')
+    expect(page.locator("#verdict")).to_contain_text('"Double the <b>rate</b> for --all (#42)"')
     expect(page.get_by_role("button", name="Cancel")).to_have_count(0)
     row = page.locator("#commits tr.suspect")
     expect(row).to_contain_text(re.compile(rf"{culprit[:10]}.*at fault.*AssertionError", re.DOTALL))

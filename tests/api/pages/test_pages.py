@@ -78,7 +78,7 @@ def test_cancel_rerun_and_search(page, fleet):
     expect(page.locator("h1")).to_contain_text("1.2.1 is the first bad release")
 
     page.get_by_role("button", name="Tell me when this is fixed").click()
-    expect(page.get_by_role("region", name="Checks of slow.py")).to_contain_text("regressed")
+    expect(page.get_by_role("region", name="Checks")).to_contain_text("regressed")
     page.get_by_role("button", name="Pause").click()
     expect(page.get_by_role("button", name="Resume")).to_be_visible()
 
@@ -236,8 +236,9 @@ def test_each_curl_example_reaches_its_route(page, fleet, index, tmp_path):
     variables |= {"trial_id": str(fleet.items(f"bisections/{bisection}/trials")[0]["id"]), "number": "0"}
     variables |= {"release": "9", "notification_id": "none"}
     answers = {command: run(command) for command in sorted(commands, key=lambda command: "DELETE" in command)}
-    # There is no safe lock, and nothing has failed that could be tried again.
+    # There is no safe lock and no destination, and nothing has failed that could be tried again.
     refused = {command: body for command, (body, status) in answers.items() if not status.startswith("2")}
     assert all(
-        re.search("safe-lock|retry", command) and "Not Found" not in body for command, body in refused.items()
+        re.search("safe-lock|retry|test-notice", command) and "Not Found" not in body
+        for command, body in refused.items()
     ), refused

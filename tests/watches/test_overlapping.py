@@ -1,0 +1,65 @@
+"""What a watch makes of a release that follows a bad one."""
+
+import pytest
+
+from bisector.runs.exact import runs_by_candidate
+from bisector.trial import Observation, Trial
+from bisector.verdict import Verdict
+from bisector.watches.answers import Ask, answer_of
+from tests.rig.simulation import BUG
+from tests.rig.watching import SimulatedServer
+
+
+@pytest.mark.parametrize(
+    ("faults", "news"),
+    [
+        (["loss", {"loss", "more loss"}, "more loss"], ["1.1 breaks", "1.2 breaks", "1.3 partly fixes"]),
+        (["loss", {"loss", "crash"}, "loss"], ["1.1 breaks", "1.2 breaks", "1.3 partly fixes"]),
+        (["loss", "accuracy", None], ["1.1 breaks", "1.2 partly fixes", "1.2 breaks", "1.3 fixes"]),
+        ([{"loss", "accuracy"}, "accuracy", "accuracy"], ["1.1 breaks", "1.2 partly fixes"]),
+        (
+            ["other crash", {"crash", "other crash"}, "other crash"],
+            ["1.1 breaks", "1.2 changes the result of", "1.3 partly fixes"],
+        ),
+    ],
+)
+def test_each_step_is_news_once(server, faults, news):
+    server.watch(explain=False)
+    _, told = server.release({f"1.{minor}": fault for minor, fault in enumerate(faults, 1)})
+    assert sorted(told) == sorted(f"toy {words} repro" for words in news)
+
+
+def test_a_release_that_is_judged_again_is_not_held_to_a_later_backport(server):
+    watch = server.watch(explain=False)
+    checks, news = server.release({"1.1": None, "1.0.1": "crash"})
+    server.edit(watch, min_effect=0.1)
+    assert server.release({}) == (checks, news) and checks["1.1"] == "good"
+
+
+def test_a_release_given_as_bad_that_is_not_leaves_nobody_waiting(server):
+    server.publish("1.1", None)
+    server.watch(bad="1.1")
+    checks, news = server.release({"1.2": None})
+    assert (checks["1.2"], news) == ("good", ["The watch on repro has no fix to wait for"])
+
+
+@pytest.mark.parametrize(
+    ("status", "tests", "effect"),
+    [("passed", {}, "cannot_run"), ("failed", {}, "cannot_run"), ("failed", {"old": BUG, "other": None}, "same")],
+)
+def test_nothing_is_good_beside_a_bad_baseline_unless_its_tests_still_tell(status, tests, effect):
+    runs = runs_by_candidate(Observation(Trial(one), status, tests=tests) for one in ("1.0", "1.1"))
+    verdict = Verdict("no_difference", "", ends="same", both_ends="bad")
+    assert answer_of(Ask("compare", "1.0", "1.1"), verdict, runs).effect == effect
+
+
+def test_an_undelivered_notice_follows_the_watch_to_its_new_destination(machine, own_index):
+    server = SimulatedServer(
+        machine, own_index, destinations=dict.fromkeys(("default", "new"), f"webhook+{own_index.url}/x#s")
+    )
+    watch = server.watch(explain=False)
+    server.release({"1.1": "crash"})
+    server.send()
+    [lost] = server.edit(watch, notify=["new"])["undelivered"]
+    server.post(f"notifications/{lost['id']}/retry")
+    assert [(one["destination"], one["title"]) for one in server.items("notifications")] == [("new", lost["title"])]
