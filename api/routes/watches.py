@@ -60,12 +60,8 @@ def add_watch(submitted: Submitted, service: Parts, caller: Submitter) -> Watch:
 def watch_for_fix(bisection_id: str, body: JsonObject, service: Parts, caller: Submitter) -> Watch:
     """Tell me when this is fixed. If a watch of yours waits for that already, it is resumed and given a destination."""
     found = read(bisection_id, service, caller)
-    if found.before is None or found.direction != "regression":
-        raise InputError("Only a bisection that found a regression can be watched for its fix.")
-    if found.is_between_locks:
-        raise InputError(f"A watch follows one package: add one on {found.package}, with the safe lock in the project.")
-    changes: dict[str, object] = {"good": found.before, "metric": found.metric}
-    changes |= {"stop_after": found.first_steps} if found.first_steps else {}
+    with service.db.transaction() as session:
+        changes = waiting_for_a_fix.changes_for(session, found)
     question, watching = asked_again(service, caller, found.id, changes, watching=True), parse(Watching, body)
     history, settings = _history(service, question), service.db.settings
     with service.db.transaction() as session:

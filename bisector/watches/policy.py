@@ -203,6 +203,8 @@ class _Check:
         may_be_new = forward.effect != "worse" and self.compared.symptom != (was or previous).symptom
         decision = self._uncovered() if may_be_new else None
         decision = decision or (self._regressed(previous.release) if forward.differs else self._unchanged())
+        if forward.effect == "inconclusive" and not decision.news:
+            decision = replace(decision, message=f"{decision.message} It may be worse than {previous.release}, too.")
         # A change with no direction differs both ways round, and is no fix.
         is_mended = backward and (backward.effect == "worse" or (backward.differs and forward.effect != "changed"))
         return self._partly_fixed(decision) if is_mended else decision

@@ -1,18 +1,37 @@
 """From a bisection to a watch that waits for its fix, is running, and has somebody to tell."""
 
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
 from sqlmodel import Session
 
 from bisector import codec
+from bisector.errors import InputError
 from bisector.releases import Release
 from bisector.report.schemas import Bisection
 from bisector.repro.intake import Question
 from bisector.settings import Settings
 from bisector.store import advance, bisections
 from bisector.store.tables import BisectionRow, WatchRow
+from bisector.verdict import Progress
 from bisector.watches import discovery, notices, owners, saved
 from bisector.watches.policy import BAD, GOOD, News, Standing
+
+
+def changes_for(session: Session, found: Bisection) -> dict[str, object]:
+    """What turns the bisection's question into the watch's."""
+    if found.before is None or found.direction != "regression":
+        raise InputError("Only a bisection that found a regression can be watched for its fix.")
+    if found.is_between_locks:
+        raise InputError(f"A watch follows one package: add one on {found.package}, with the safe lock in the project.")
+    row = bisections.get(session, found.id)
+    marks = codec.decode(Progress, row.survey).marks
+    # The release before the regression may be bad in another way.
+    earlier = takewhile(lambda version: version != found.first, (one.version for one in advance.releases_of(row)))
+    good = [version for version in earlier if version in marks and marks[version].status == "good"]
+    is_bad = found.before in marks and marks[found.before].status == "bad"
+    changes: dict[str, object] = {"good": good[-1] if good and is_bad else found.before, "metric": found.metric}
+    return changes | ({"stop_after": found.first_steps} if found.first_steps else {})
 
 
 def watch_for(

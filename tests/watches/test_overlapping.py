@@ -36,6 +36,14 @@ def test_a_release_that_is_judged_again_is_not_held_to_a_later_backport(server):
     assert server.release({}) == (checks, news) and checks["1.1"] == "good"
 
 
+def test_a_watch_for_the_fix_of_the_later_of_two_regressions_does_not_call_the_earlier_good(server):
+    for minor, fault in enumerate([None, "loss", {"loss", "crash"}], 1):
+        server.publish(f"1.{minor}", fault)
+    assert server.post(f"bisections/{server.bisect(explain=False)['id']}/watch")["good"] == "1.1"
+    checks, news = server.release({"1.4": "loss"})
+    assert (checks["1.4"], news) == ("still_bad", ["toy 1.4 partly fixes repro"])
+
+
 def test_a_release_given_as_bad_that_is_not_leaves_nobody_waiting(server):
     server.publish("1.1", None)
     server.watch(bad="1.1")

@@ -115,6 +115,7 @@ def test_an_accepted_crash_is_said_to_hide_regressions_and_they_are_caught_once_
     tab.get_by_role("button", name="Accept this change").click()
     expect(tab.locator(".trouble")).to_contain_text("other regressions cannot be caught while releases are like it")
     expect(tab.get_by_text("Last good: 1.0")).to_be_visible()
+    expect(tab.locator(".trend .no-value").first).to_contain_text("1.1: no value")
     made_up.publish("1.2", {"crash", "loss"})
     made_up.publish("1.3", "loss")
     hidden = "A release of toy after 1.0, up to 1.3, breaks repro"
