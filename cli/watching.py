@@ -48,7 +48,7 @@ def _show(content: bytes, as_json: bool, *, many: bool = False) -> None:
     for watch in watches:
         unjudged = [f"{check.release} was not judged. {check.message}" for check in watch.troubled_checks[-3:]]
         unsent = [sending.problem for sending in watch.undelivered or watch.failed_notifications]
-        for problem in filter(None, (*watch.warnings, watch.trouble, *unjudged, *unsent)):
+        for problem in filter(None, (*watch.warnings, *watch.remarks, watch.trouble, *unjudged, *unsent)):
             print(f"{watch.id}: {problem}", file=sys.stderr)
 
 

@@ -10,7 +10,6 @@ from api.lanes import spooled
 from api.reruns import asked_again, with_changes
 from api.routes.bisections import read
 from api.submissions import JsonObject, Submitted, Watching, documented
-from bisector import codec
 from bisector.errors import ForbiddenError, InputError
 from bisector.releases import Release
 from bisector.report.schemas import Delivery, Page, Sending, Watch
@@ -103,7 +102,7 @@ def edit_watch(watch_id: str, body: JsonObject, service: Parts, caller: Submitte
         if question and row.spec != read_before:
             raise InputError("The watch was changed meanwhile. Look at it, and save again.")
         if "notify" in body:
-            row.destinations = codec.encode(saved.chosen(service.db.settings, watching.notify))
+            editing.change_destinations(session, row, saved.chosen(service.db.settings, watching.notify))
         if "repository" in body:
             row.repository = saved.checked_repository(watching.repository)
         if question:

@@ -89,7 +89,8 @@ class Bisection(BaseModel):
     @property
     def awaits_a_fix(self) -> bool:
         """Whether a watch could tell of one. A watch follows the releases of one package."""
-        if self.since and self.since.status == "fixed" and not is_git_end(self.since.at):
+        is_the_only_one = sum(finding.effect != "better" for finding in self.findings) < 2
+        if self.since and self.since.status == "fixed" and not is_git_end(self.since.at) and is_the_only_one:
             return False
         is_of_releases = not (self.is_between_locks or is_git_end(self.bad) or is_git_end(self.before))
         return self.before is not None and self.direction == "regression" and is_of_releases
@@ -321,6 +322,22 @@ class Watch(BaseModel):
     undelivered: list[Sending] = []
     # While it `waits_on` a release: the first bad one since the last good.
     bad_since: str | None = None
+    # It may be a backport, and so not the last of `checks`.
+    last_uploaded: str | None = None
+
+    @property
+    def remarks(self) -> list[str]:
+        """What its last good release and `waits_on` leave unsaid."""
+        found = []
+        for check in self.checks:
+            is_bad = check.status in ("regressed", "changed", "still_bad")
+            if is_bad and check.release == self.last_uploaded and self.waits_on is None:
+                found.append(f"The backport {check.release} is bad. {check.message}")
+        if waiting := [check.release for check in self.checks if check.status == "waiting" and self.paused]:
+            found.append(f"Not judged while it is paused: {', '.join(waiting)}.")
+        if len(self.checks) == 1:
+            found.append(f"The repro has not been run yet. It will be on {self.good}, once there is a later release.")
+        return found
 
     @property
     def troubled_checks(self) -> list[Check]:

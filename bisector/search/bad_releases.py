@@ -32,16 +32,20 @@ def faults(conclusion: Conclusion) -> Iterator[Fault]:
         leads = not conclusion.doubt and boundary is conclusion.boundaries[0]
         if not leads and boundary.judge.may_be_random(*boundary.runs):
             continue
-        if boundary.effect == "worse" and not leads:
-            yield _fault(whole, boundary, new_is_bad=True)
-        elif leads or whole.range.finds_fix or boundary.effect == "changed":
-            yield _fault(whole, boundary, new_is_bad=not whole.range.finds_fix)
+        is_worse = boundary.effect == "worse" and not leads
+        if not (is_worse or leads or whole.range.finds_fix or boundary.effect == "changed"):
+            continue
+        sign = 1 if is_worse or not whole.range.finds_fix else -1
+        odds = {one: sign * value for one, value in _odds(boundary.belief, whole.ids).items()}
+        # What the good end has too is nothing that the user calls bad.
+        if leads or odds.get(whole.range.good, 0) <= 0:
+            yield _fault(whole, boundary, odds, new_is_bad=sign > 0)
 
 
-def _fault(whole: Belief, boundary: Boundary, *, new_is_bad: bool) -> Fault:
+def _fault(whole: Belief, boundary: Boundary, odds: dict[str, float], *, new_is_bad: bool) -> Fault:
+    """`odds` are those of showing the symptom."""
     ids, good = list(whole.ids if new_is_bad else whole.ids[::-1]), whole.range.good
     start = ids.index(boundary.first if new_is_bad else boundary.before)
-    odds = {one: value if new_is_bad else -value for one, value in _odds(boundary.belief, ids).items()}
     beyond = [one for one in ids[start:] if one != good]
     # The verdict stands for the boundary's own release, and one noisy run does not show that a symptom has gone.
     shows = dict.fromkeys(beyond[:1], True) | {

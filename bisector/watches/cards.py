@@ -15,8 +15,8 @@ from bisector.watches import outbox, owners, saved
 from bisector.watches.policy import BAD, GOOD, bad_with
 
 _HIDES_REGRESSIONS = (
-    "The baseline {baseline} leaves nothing to compare ({symptom}), so other regressions cannot be caught while "
-    "releases are like it. The first that is not will be compared with {good}, and you will be told."
+    "Any release would look good beside the baseline {baseline} ({symptom}), so they are compared with {good} in its "
+    "place. While they are like {baseline}, a regression that this hides cannot be caught."
 )
 
 
@@ -28,7 +28,7 @@ def describe(session: Session, settings: Settings, row: WatchRow) -> Watch:
     token, is_revoked = session.get(TokenRow, row.owner) if row.owner else None, owners.is_revoked(session, row)
     baseline, good = [*filter(saved.is_a_baseline, rows)][-1], [one for one in standings if one.status in GOOD][-1]
     warnings = [owners.REVOKED] if is_revoked else []
-    if baseline.symptom and latest.status in BAD:
+    if baseline.symptom and latest.status in BAD and latest.symptom == baseline.symptom:
         warnings.append(
             _HIDES_REGRESSIONS.format(baseline=baseline.release, symptom=baseline.symptom, good=good.release)
         )
@@ -38,6 +38,7 @@ def describe(session: Session, settings: Settings, row: WatchRow) -> Watch:
         good=good.release,
         baseline=baseline.release,
         waits_on=latest.release if latest.status in BAD else None,
+        last_uploaded=max(reversed(rows), key=lambda check: check.uploaded).release,
         bad_since=min(since, key=Version, default=None),
         notify=notify,
         owner=token.name if token else "a revoked token" if is_revoked else row.owner,

@@ -12,6 +12,7 @@ from packaging.version import Version
 from sqlmodel import Session
 
 from bisector import codec, releases
+from bisector.metrics.names import better_by_name
 from bisector.releases import Release
 from bisector.report.words import stored
 from bisector.repro.intake import Question
@@ -147,5 +148,8 @@ class _Steps:
 
 def _means(runs: Sequence[Observation]) -> dict[str, float]:
     shown = list({run.trial.seed: run for run in runs if run.trial.seed in _SHOWN_SEEDS}.values())
-    names = [name for run in shown[:1] for name in run.series if all(name in other.series for other in shown)]
+    # Not the constants that a library prints, such as the versions in pytest's header.
+    first = shown[0].series if shown else {}
+    results = (name for name, one in first.items() if one.own or one.count > 1 or better_by_name(name))
+    names = [name for name in results if all(name in run.series for run in shown)]
     return {name: statistics.mean(run.series[name].tail for run in shown) for name in names}

@@ -1,6 +1,7 @@
 """Changing a watch's options or baseline. What was judged under the old ones is judged again where it still matters."""
 
 import math
+from collections.abc import Sequence
 
 from packaging.version import Version
 from sqlmodel import Session
@@ -12,7 +13,7 @@ from bisector.report.words import stored
 from bisector.spec import Spec
 from bisector.store.database import insert_new
 from bisector.store.tables import CheckRow, WatchRow
-from bisector.watches import saved
+from bisector.watches import outbox, saved
 from bisector.watches.policy import BAD, GOOD, TROUBLED
 
 _ALTER_NO_RESULT = {"good", "bad", "repository", "pre", "max_runs", "audit", "build"}
@@ -36,6 +37,14 @@ def change_options(session: Session, watch: WatchRow, spec: Spec) -> None:
             check.metrics = "{}"
 
 
+def change_destinations(session: Session, watch: WatchRow, names: Sequence[str]) -> None:
+    """What has not reached a destination that is dropped goes to those that there are now."""
+    watch.destinations = codec.encode(names)
+    for sending in outbox.undelivered(session, watch.id) if names else ():
+        if sending.destination not in names:
+            outbox.retry(session, *outbox.get(session, sending.id))
+
+
 def accept(session: Session, watch: WatchRow, release: str) -> None:
     """Make it the baseline. Later releases that were held to an older one are judged again."""
     insert_new(session, CheckRow(watch_id=watch.id, release=release))
@@ -51,16 +60,18 @@ def accept(session: Session, watch: WatchRow, release: str) -> None:
 
 
 def _hides_regressions(check: CheckRow, checks: dict[str, CheckRow]) -> bool:
-    """Whether it is so bad that any release would look good beside it: it crashes, or gives no finite number."""
+    """Whether any release would look good beside it: it crashes, or a number has become NaN, or all are gone."""
     symptom = stored.symptom_of(check.symptom or "") if check.status in BAD or saved.is_a_baseline(check) else None
     earlier = (one for one in checks.values() if Version(one.release) < Version(check.release))
     if symptom is None or symptom.test or not any(one.status in GOOD and not one.symptom for one in earlier):
         return False
     if symptom.kind in ("match", "no_match") or saved.is_a_baseline(check):
         return True
-    has_numbers = any(map(math.isfinite, codec.decode(dict[str, float], check.metrics).values()))
-    had_numbers = check.against in checks and checks[check.against].metrics != "{}"
-    return not has_numbers and (symptom.kind == "failure" or (had_numbers and symptom.series is not None))
+    good = checks.get(check.against or "")
+    now, before = (codec.decode(dict[str, float], one.metrics if one else "{}") for one in (check, good))
+    if not now:
+        return symptom.kind == "failure" or bool(before and symptom.series)
+    return any(math.isfinite(before.get(name, math.nan)) and not math.isfinite(value) for name, value in now.items())
 
 
 def retry(session: Session, watch: WatchRow, release: str) -> None:

@@ -38,7 +38,8 @@ def announce(session: Session, settings: Settings, watch: WatchRow, news: News, 
     if constraints:
         message += f" Add the constraint{'s' * (len(constraints) > 1)} `{'` and `'.join(constraints)}`."
     if news.kind in ("cannot_run", "trouble"):
-        message += f" Change options with `bisector watch edit {watch.id}`, or try again with `bisector watch retry`."
+        message = f"{message.rstrip('.')}. To change options: `bisector watch edit {watch.id}`."
+        message += f" To try again as it is: `bisector watch retry {watch.id}`."
     report = documents.markdown(session, row) if row else ""
     # The bisection's report leads with its own answer, which is not all of this news.
     if not is_explained or news.kind == "partial_fix":

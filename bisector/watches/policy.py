@@ -13,7 +13,7 @@ from packaging.version import Version
 from bisector.judges.crash import same_failure
 from bisector.releases import Release, series_of
 from bisector.verdict import Finding
-from bisector.watches.answers import Answer, Answering, Ask
+from bisector.watches.answers import Answer, Answering, Ask, goes_back, rests_on_nan
 
 GOOD = ("good", "fixed")
 BAD = ("regressed", "changed", "still_bad")
@@ -118,6 +118,9 @@ class _Check:
     def decide(self) -> Decision:
         if self.compared.effect in TROUBLED:
             return self._trouble(self.compared)
+        if rests_on_nan(self.compared):
+            advice = f"Any number is better than that. If {self.release} is right, make it the baseline."
+            return self._trouble(replace(self.compared, message=f"{self.compared.message} {advice}"))
         if self.previous.status in BAD:
             return self._still_bad() if self.compared.differs else self._fixed()
         return self._regressed(self.against) if self.compared.differs else self._good()
@@ -146,7 +149,8 @@ class _Check:
     def _with_regression(self, found: Answer, finding: Finding) -> Decision:
         leads = finding is found.findings[0]
         changed = (found.effect if leads else finding.effect) == "changed"
-        message, status = found.message if leads else finding.message, "changed" if changed else "regressed"
+        message = found.message if leads else f"It is bad in a new way. {finding.message}"
+        status = "changed" if changed else "regressed"
         news = News("change" if changed else "regression", finding.first, message, found.bisection, finding)
         standing = Standing(self.release, status, self.against, finding.symptom, finding.first)
         return Decision(standing, message, found.bisection, (news,))
@@ -186,8 +190,12 @@ class _Check:
             return self._trouble(replace(found, message=message))
         return self._not_confirmed(found, previous.release)
 
+    def _with_its_symptom(self) -> list[Standing]:
+        return [one for one in bad_with(self.earlier, self.previous) if one.symptom == self.compared.symptom]
+
     def _unchanged(self) -> Decision:
-        standing = Standing(self.release, "still_bad", self.against, self.compared.symptom, self.previous.first)
+        first = next((one.first for one in reversed(self._with_its_symptom()) if one.first), self.previous.first)
+        standing = Standing(self.release, "still_bad", self.against, self.compared.symptom, first)
         return Decision(standing, self.compared.message, self.compared.bisection)
 
     def _still_bad(self) -> Decision:
@@ -197,28 +205,22 @@ class _Check:
             return self._fails_too(was)
         forward = self._compare(previous.release, self.release)
         backward = None if self.compared.failure else self._compare(self.release, previous.release)
-        if forward.effect == "changed" and self._undoes_the_last_change():
-            return self._partly_fixed(self._unchanged())
+        # A change with no direction differs both ways round, and is a fix only if it gives the good result again.
+        is_undone = forward.effect == "changed" and goes_back(forward, self.compared)
+        is_better = backward and (backward.effect == "worse" or (backward.differs and forward.effect != "changed"))
         # What the release before it showed may have hidden this.
         may_be_new = forward.effect != "worse" and self.compared.symptom != (was or previous).symptom
         decision = self._uncovered() if may_be_new else None
-        decision = decision or (self._regressed(previous.release) if forward.differs else self._unchanged())
+        if decision is None:
+            decision = self._regressed(previous.release) if forward.differs and not is_undone else self._unchanged()
         if forward.effect == "inconclusive" and not decision.news:
             decision = replace(decision, message=f"{decision.message} It may be worse than {previous.release}, too.")
-        # A change with no direction differs both ways round, and is no fix.
-        is_mended = backward and (backward.effect == "worse" or (backward.differs and forward.effect != "changed"))
-        return self._partly_fixed(decision) if is_mended else decision
+        return self._partly_fixed(decision) if is_better or is_undone else decision
 
     def _before_the_last_regression(self) -> str | None:
         """If that was bad already."""
         first, bad = Version(self.previous.first or "0"), bad_with(self.earlier, self.previous)
         return next((one.release for one in reversed(bad) if Version(one.release) < first), None)
-
-    def _undoes_the_last_change(self) -> bool:
-        """Only of one with no direction. If it was for the worse, the comparison the other way round shows its fix."""
-        before, bad = self._before_the_last_regression(), bad_with(self.earlier, self.previous)
-        was_a_change = [one.status for one in bad if one.status != "still_bad"][-1:] == ["changed"]
-        return was_a_change and before is not None and self._compare(before, self.release).effect == "same"
 
     def _fails_too(self, was: Answer) -> Decision:
         """Neither gets to its end, so all that can be compared is how they fail."""
@@ -231,12 +233,12 @@ class _Check:
             message = f"The failure of {previous} is gone, and that of {before} is back: {unchanged.message}"
             return replace(unchanged, message=message, news=(News("partial_fix", self.release, message),))
         message = f"It fails in another way than {previous}, whose failure may be fixed or hidden: {unchanged.message}"
-        standing = replace(unchanged.standing, status="changed", first=self.release)
-        return Decision(standing, message, unchanged.bisection, (News("change", self.release, message),))
+        standing = replace(unchanged.standing, status="regressed", first=self.release)
+        return Decision(standing, message, unchanged.bisection, (News("regression", self.release, message),))
 
     def _uncovered(self) -> Decision | None:
         """A regression that has not been announced, if the symptom that leads now is one."""
-        known = [one for one in bad_with(self.earlier, self.previous) if one.symptom == self.compared.symptom]
+        known = self._with_its_symptom()
         if known and not self._compare(known[-1].release, self.release).differs:
             return None
         start = known[-1].release if known else self.against
@@ -252,7 +254,7 @@ class _Check:
         if not found.findings:
             return decision if decision.news else self._not_confirmed(found, self.previous.release)
         finding = found.findings[0]
-        message = f"{finding.message} Another regression remains: {self.compared.message}"
+        message = f"It is only partly fixed. {finding.message} Another regression remains: {self.compared.message}"
         news = News("partial_fix", finding.first, message, found.bisection, finding)
         if decision.news:
             return replace(decision, news=(news, *decision.news))

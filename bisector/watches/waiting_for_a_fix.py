@@ -30,7 +30,8 @@ def changes_for(session: Session, found: Bisection) -> dict[str, object]:
     earlier = takewhile(lambda version: version != found.first, (one.version for one in advance.releases_of(row)))
     good = [version for version in earlier if version in marks and marks[version].status == "good"]
     is_bad = found.before in marks and marks[found.before].status == "bad"
-    changes: dict[str, object] = {"good": good[-1] if good and is_bad else found.before, "metric": found.metric}
+    changes: dict[str, object] = {"good": good[-1] if good and is_bad else found.before}
+    changes |= {"metric": found.metric} if len(found.findings) < 2 else {}
     return changes | ({"stop_after": found.first_steps} if found.first_steps else {})
 
 
@@ -63,7 +64,7 @@ def watch_for(
     discovery.unsettle(watch, discovery.backports(history, question.spec, found.first))
     given = saved.checks(session, watch.id)[-1]
     given.bisection_id, given.first = found.id, found.first
-    given.symptom = found.findings[0].symptom if found.findings else None
+    given.symptom = found.findings[0].symptom if len(found.findings) == 1 else None
     return watch
 
 

@@ -27,5 +27,5 @@ def logged_in(browser, address):
         page.goto(f"/login#token={TOKEN}")
         page.wait_for_url("/")
         yield page
-    assert [error for error in errors if not any(f"status of {status}" in error for status in page.refusals)] == []
+    assert all(any(f"status of {status}" in error for status in page.refusals) for error in errors), errors
     assert all(requested.startswith((address, "file:")) for requested in addresses)

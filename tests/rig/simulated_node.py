@@ -2,7 +2,9 @@
 
 import math
 import random
+from dataclasses import replace
 
+from packaging.version import Version
 from sqlmodel import select
 
 from bisector.job import Result
@@ -44,9 +46,14 @@ class SimulatedNode:
         draws = random.Random(f"{self._seed}/{trial.seed}/{release * self._new_streams}")
         (more_loss, less_accuracy), curves = harm_of(faults), {"loss": Curve("printed"), "accuracy": Curve("printed")}
         for step in range(_STEPS):
-            curves["loss"].add(0.2 + more_loss + math.exp(-step) + draws.gauss(0, 0.001), step)
+            loss = 0.2 + more_loss + math.exp(-step) + draws.gauss(0, 0.001)
+            curves["loss"].add(math.nan if "nan" in faults else loss, step)
             curves["accuracy"].add(0.9 - less_accuracy - math.exp(-step) / 2 + draws.gauss(0, 0.001), step)
-        run = Observation(trial, "passed", series={name: curve.series() for name, curve in curves.items()}, **common)
+        # A number with no better direction.
+        curves["width"] = Curve("printed")
+        curves["width"].add(7.5 if "width" in faults else 2.5)
+        series = {name: replace(curve.series(), own=True) for name, curve in curves.items()}
+        run = Observation(trial, "passed", series=series, **common)
         return Result(run, {name: curve.points() for name, curve in curves.items()})
 
     def run_next(self):
@@ -63,6 +70,10 @@ class SimulatedNode:
         for bisection in dict.fromkeys(trial.bisection_id for trial in runs):
             advance.advance(self.db, bisection)
         if queued and not runs and (job := leases.claim(self.db, self.node)):
-            known = {"setup": Setup("3.11")} if job.request.kind == "setup" else {"problem": "it is made up"}
+            latest = max(self.faults, key=Version, default="1.0")
+            known = {
+                "setup": {"setup": Setup("3.11")},
+                "latest": {"recipe": Recipe("3.11", (f"toy=={latest}",)), "ref": latest},
+            }.get(job.request.kind, {"problem": "it is made up"})
             leases.record(self.db, job.lease, Result(Answer(job.request, **known)), self.node)
         return bool(queued)

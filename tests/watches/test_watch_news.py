@@ -32,8 +32,12 @@ def test_a_release_that_trains_no_step_is_neither_a_baseline_nor_a_fix(real_serv
     real_server.watch(repro=TRAINING, explain=False)
     checks, news = real_server.release({"1.1": -1, "1.2": 0.9, "1.3": -1})
     assert card(real_server)["good"] == "1.0" and not {"good", "fixed"} & {checks[v] for v in ("1.1", "1.2", "1.3")}
-    assert news[:2] == ["toy 1.1 changes the result of repro", "A release of toy after 1.0, up to 1.2, breaks repro"]
-    assert "fixes" not in str(news)
+    assert news == [
+        "toy 1.1 changes the result of repro",
+        "toy 1.2 partly fixes repro",
+        "A release of toy after 1.0, up to 1.2, breaks repro",
+        "toy 1.3 changes the result of repro",
+    ]
 
 
 def test_slow_drift_is_caught_and_values_are_of_the_same_seeds(real_server):

@@ -15,6 +15,7 @@ from bisector.report.words import commit_notes, constraints
 from bisector.report.words.diagnosis import diagnosis
 from bisector.report.words.since import by_the_script, since
 from bisector.report.words.text import listed, say, sentences
+from bisector.search.bad_releases import faults
 from bisector.search.conclusion import Conclusion
 from bisector.verdict import Culprit, Explanation, Text, Verdict
 
@@ -57,8 +58,17 @@ def explanation(context: Context, *, is_under_way: bool = False) -> Explanation 
         later = diagnosed and diagnosed.later_releases and diagnosed.later_releases.later_releases
         if diagnosed and later and recheck.package == "torch":
             found, text = by_the_script((found, text), later, version_of(diagnosed.bad, "torch"))
-        return replace(written, since=found, texts=(*written.texts, text))
+        if found.status == "fixed" and _has_another_fault(context.get(Conclusion)):
+            text = sentences(
+                text, f"That is this finding alone: {context.spec.package} {context.spec.bad} has another."
+            )
+        return replace(written, since=replace(found, message=str(text)), texts=(*written.texts, text))
     return written
+
+
+def _has_another_fault(conclusion: Conclusion) -> bool:
+    _, *others = faults(conclusion)
+    return any(conclusion.search.whole.range.bad in fault.shown for fault in others)
 
 
 def _with_constraints(found: Explanation, context: Context, verdict: Verdict) -> Explanation:

@@ -38,6 +38,15 @@ def test_with_two_regressions_each_bad_release_is_marked_and_avoided(tab, made_u
     assert ("last good" in tab.locator("#sides").inner_text()) == (found["before"] == "1.1")
 
 
+def test_a_finding_that_is_fixed_does_not_make_the_other_look_so(tab, made_up):
+    opened(tab, made_up, ["accuracy", {"accuracy", "loss"}, "loss", "loss"])
+    expect(tab.locator("#since")).to_contain_text("That is this finding alone: toy 1.4 has another.")
+    expect(tab.get_by_role("button", name="Tell me when this is fixed")).to_be_visible()
+    # Given as good, the last release makes its loss no fault of those before it.
+    found = made_up.bisect(good="1.4", bad="1.1")
+    assert (found["first"], found["constraints"]) == ("1.3", ["toy>=1.3"])
+
+
 def test_a_mean_is_called_a_mean_and_the_answer_is_found_by_its_words(tab, made_up):
     found = opened(tab, made_up, ["loss"])
     expect(tab.locator("#verdict")).to_contain_text(re.compile(r"ends with loss 0\.6\d* \(mean of the last quarter\)"))
@@ -84,6 +93,6 @@ def test_an_explained_bisection_names_what_each_row_ran_and_asks_for_the_reposit
 
     page.locator("main").get_by_role("link", name="GitHub repository").first.click()
     expect(page.get_by_label("GitHub repository")).to_be_focused()
-    page.keyboard.type("acme/homeless")
+    page.keyboard.insert_text("acme/homeless")
     start(page)
     assert fleet.get(f"bisections/{page.url.rpartition('/')[2]}/report")["options"]["repository"] == "acme/homeless"

@@ -113,7 +113,7 @@ def test_an_accepted_crash_is_said_to_hide_regressions_and_they_are_caught_once_
     made_up.release({"1.1": "crash"})
     tab.goto(f"/watches/{watch}")
     tab.get_by_role("button", name="Accept this change").click()
-    expect(tab.locator(".trouble")).to_contain_text("other regressions cannot be caught while releases are like it")
+    expect(tab.locator(".trouble")).to_contain_text("a regression that this hides cannot be caught")
     expect(tab.get_by_text("Last good: 1.0")).to_be_visible()
     expect(tab.locator(".trend .no-value").first).to_contain_text("1.1: no value")
     made_up.publish("1.2", {"crash", "loss"})
