@@ -18,12 +18,12 @@ tools: install
 demo: install
 	$(BIN)/bisector run examples/cases/gan-manual-optimization-stale-gradients/repro.py --good 1.0.4 --bad 1.2.10
 
-# Four workers more than there are cores, since many tests wait for a process or a lease.
+# Two workers more than there are cores, since many tests wait for a process or a lease.
 # Without bytecode, each of thousands of trials and commands would compile its source: neither the sandbox nor
 # PYTHONDONTWRITEBYTECODE lets them keep it.
 test: tools
 	$(BIN)/python -m compileall -q api bisector cli migrations workers
-	$(BIN)/pytest -q -n $$(($$(nproc) + 4)) --maxprocesses 6 --dist worksteal $(ARGS)
+	$(BIN)/pytest -q -n $$(($$(nproc) + 2)) --maxprocesses 4 --dist worksteal $(ARGS)
 
 lint: install
 	$(BIN)/ruff check

@@ -6,6 +6,7 @@ from sqlmodel import Session
 
 from api import admission
 from api.context import Service
+from api.pages.excerpts import excerpt
 from bisector import codec
 from bisector.errors import ForbiddenError, InputError
 from bisector.report.questions import stored_options
@@ -20,7 +21,7 @@ def earlier_options(session: Session, row: BisectionRow | WatchRow) -> dict[str,
     """Without the requirements that came from the repro: as options, they would override those of an edited one."""
     spec = codec.decode(Spec, row.spec)
     if (typed := spec.typed_requirements) is None:
-        declared = repros.load(session, row.repro_digest).requirements
+        declared = excerpt(session, row.repro_digest).requirements
         typed = tuple(line for line in spec.requirements if line not in declared)
     return stored_options(spec) | {"with": typed}
 

@@ -28,6 +28,7 @@ class Excerpt:
     unshown: int
     other_files: list[str]
     other_count: int
+    requirements: tuple[str, ...]
 
     @property
     def is_editable(self) -> bool:
@@ -60,4 +61,5 @@ def _excerpt(repro: Repro) -> Excerpt:
         path, script = None, ""
     others = sorted(name for name in repro.files if name != path)
     unshown = max(0, len(script) - MOST_CHARACTERS)
-    return Excerpt(command_line(repro), path, script[:MOST_CHARACTERS], unshown, others[:_MOST_FILES], len(others))
+    shown = script[:MOST_CHARACTERS], unshown, others[:_MOST_FILES], len(others)
+    return Excerpt(command_line(repro), path, *shown, repro.requirements)

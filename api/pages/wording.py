@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from itertools import takewhile
 from urllib.parse import urlencode
 
 from markupsafe import Markup
@@ -86,10 +87,11 @@ def headline(message: Text) -> tuple[Text, Text]:
     whole = str(message)
     if len(whole) <= _LINE and "\n" not in whole:
         return message, Text()
-    first, *others = message.pieces
-    opening = (first if isinstance(first, str) else "")[:_LINE].partition("\n")[0]
+    words = list(takewhile(lambda piece: isinstance(piece, str), message.pieces))
+    first, others = "".join(map(str, words)), message.pieces[len(words) :]
+    opening = first[:_LINE].partition("\n")[0]
     found = re.match(r"(.+?\.) ", opening) or re.match(r"(.+?): ", opening)
-    if found is None or not isinstance(first, str):
+    if found is None:
         return Text((opening.rpartition(" ")[0] + "…",)), message
     rest = re.sub(r"^(it|on|each)\b", lambda word: word[0].capitalize(), first[found.end() :])
     return Text((found[1],)), Text((rest, *others))

@@ -5,12 +5,13 @@ import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from sqlmodel import Session, col, delete, func, or_, select, update
+from sqlmodel import Session, and_, col, delete, func, or_, select, update
 from sqlmodel.sql.expression import SelectOfScalar
 
 from bisector import codec
 from bisector.errors import InputError, NotFoundError
 from bisector.repro.intake import Question
+from bisector.spec import BAD_LOCK
 from bisector.store import advance, repros
 from bisector.store.database import insert_new, now
 from bisector.store.states import ACTIVE, BisectionState, TrialState
@@ -123,14 +124,17 @@ def _matching(filters: Filters) -> SelectOfScalar[BisectionRow]:
             query = query.where(getattr(BisectionRow, name) == value)
     words = (filters.search or "").split()
     words = words if len(words) <= _MOST_WORDS else [" ".join(words)]
-    # The spec holds the ends, and the verdict the release that was found.
     said = BisectionRow.verdict, BisectionRow.explanation
+    # Format 0003 left some of a lock's secrets in its verdict. Reports mask them, and a search must not spell them out.
+    is_of_releases = ~col(BisectionRow.spec).contains(f'"bad":"{BAD_LOCK}"')
+    has_no_secrets = or_(is_of_releases, col(BisectionRow.verdict).contains('"texts":[{'))
+    # The spec holds the ends, and the verdict the release that was found.
     named = BisectionRow.id, BisectionRow.name, BisectionRow.package
     for word in words:
         matches = [col(column).regexp_match(_in_any_case(word)) for column in named]
         for column, key in ((BisectionRow.spec, "good"), (BisectionRow.spec, "bad"), (BisectionRow.verdict, "first")):
             matches.append(col(column).contains(f'"{key}":"{word}', autoescape=True))
-        matches += [col(column).regexp_match(_in_a_sentence(word)) for column in said]
+        matches += [and_(has_no_secrets, col(column).regexp_match(_in_a_sentence(word))) for column in said]
         query = query.where(or_(*matches))
     return query
 

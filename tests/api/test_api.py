@@ -149,7 +149,8 @@ def test_search_matches_what_a_row_shows_and_the_script_is_on_the_page(client, d
     url = client.post(ROUTE, json=ASK | {"repro": "import toy\nassert toy.N < 7", "filename": "Übung.py"})
     work(db)
     found = client.get(url.headers["Location"]).json()
-    for words, count in ((f"TOY {found['first']}", 1), ("übung 1.2.0", 1), ("toy 1.3", 0), ("( " * 99, 0), ("%", 0)):
+    hits = {f"TOY {found['first']}": 1, "übung 1.2.0": 1, "assertionerror PASSES": 1, "suspects": 0, "toy 1.3": 0}
+    for words, count in (hits | {"( " * 99: 0, "%": 0, '"\\': 0}).items():
         assert len(client.get(ROUTE, params={"q": words}).json()["items"]) == count, words
     for path in (f"/bisections/{found['id']}", f"{ROUTE}/{found['id']}/report.html"):
         assert "assert toy.N &lt; 7" in client.get(path).text

@@ -25,10 +25,11 @@ def free_port():
 
 def until(condition, seconds=120):
     """The condition's first true value. The limit only keeps a broken test from hanging."""
-    deadline = time.monotonic() + seconds
+    started = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.05)
+        assert (waited := time.monotonic() - started) < seconds, "the condition never came true"
+        # Asking takes the processor from what is waited for.
+        time.sleep(min(0.4, 0.05 + waited / 8))
     return value
 
 

@@ -101,6 +101,8 @@ def test_locks_and_commits_read_whole_and_go_on(old, monkeypatch):
         assert holds(now, answer), path
     ids = WITH_LOCKS["bisections"]
     assert "Do not save it over" in http.get(f"/bisections/{ids['locks']}").text
+    searched = {item["id"] for item in http.get("/api/v1/bisections?q=first+bad").json()["items"]}
+    assert ids["commit"] in searched and ids["locks"] not in searched
     assert "pull/42" in http.get(f"/api/v1/bisections/{ids['commit']}/report.md").text
 
     worker = Worker(old, ["cpu"], 1)

@@ -75,6 +75,7 @@ def test_a_crash_has_a_headline_of_one_line(page, fleet):
 def test_a_headline_loses_nothing(message, opening, rest):
     assert tuple(map(str, headline(sentences(message)))) == (opening, rest)
     assert headline(sentences(message, say("{--max-runs}" + " more" * 20)))[1].advice
+    assert str(headline(say("{name} fails: {why}", name="toy", why="so " * 40))[0]) == "toy fails"
 
 
 def test_an_explained_bisection_names_what_each_row_ran_and_asks_for_the_repository(page, fleet, index):
