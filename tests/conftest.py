@@ -13,8 +13,9 @@ from hypothesis import settings as hypothesis
 from bisector.repro.forms import Given
 from bisector.settings import Settings
 from bisector.spec import Options, parse
-from bisector.store import results
+from bisector.store import bisections, results
 from bisector.store.database import Database
+from bisector.store.states import ACTIVE
 from cli.local import Local
 from cli.main import main
 from tests.rig.fleet import COMMAND, OFFLINE, variables
@@ -95,9 +96,13 @@ class Machine:
         self.local = Local(self.settings)
         given = Given(name, repro.encode() if isinstance(repro, str) else repro)
         with self.local.started(given, parse(Options, asked), jobs) as bisection:
-            while not self.local.report(bisection, with_curves=False).bisection.is_over:
+            while self._is_active(bisection):
                 self.local.wait()
         return self.local.report(bisection)
+
+    def _is_active(self, bisection):
+        with self.local._db.transaction() as session:
+            return bisections.get(session, bisection).state in ACTIVE
 
     def observations(self, report):
         with Database(self.settings).transaction() as session:

@@ -27,7 +27,8 @@ def until(condition, seconds=120):
     """The condition's first true value. The limit only keeps a broken test from hanging."""
     started = time.monotonic()
     while not (value := condition()):
-        assert (waited := time.monotonic() - started) < seconds, "the condition never came true"
+        waited = time.monotonic() - started
+        assert waited < seconds, "the condition never came true"
         # Asking takes the processor from what is waited for.
         time.sleep(min(0.4, 0.05 + waited / 8))
     return value
