@@ -107,7 +107,7 @@ def test_a_signed_event_before_its_wheel_gives_one_bisection_and_one_notificatio
         machine.values["token"] = TOKEN
 
         def watch(*arguments):
-            return machine.cli("watch", *arguments, "--server", fleet.url).stdout
+            return machine.cli_here("watch", *arguments, "--server", fleet.url).stdout
 
         added = json.loads(watch("add", "repro.py", "--package=toy", "--good=1.0", "--repository=team/toy", "--json"))
         for delivery, action in (("1", "published"), ("1", "published"), ("2", "released")):
@@ -125,7 +125,11 @@ def test_a_signed_event_before_its_wheel_gives_one_bisection_and_one_notificatio
         assert request.headers["X-Bisector-Signature-256"] == f"sha256={signature}"
         assert {delivery["status"] for delivery in fleet.items("deliveries")} == {"handled"}
         assert "1.1 regressed" in watch("list") and "paused" in watch("pause", added["id"])
-        assert json.loads(watch("edit", added["id"], "--good=1.1", "--no-notify", "--json"))["notify"] == []
+        assert "on its way to default" in watch("test", added["id"])
+        changes = "--good=1.1", "--no-notify", "--repository=team/new", "--env=KEY=1", "--max-runs=50"
+        edited, page = json.loads(watch("edit", added["id"], *changes, "--json")), f"/watches/{added['id']}"
+        assert (edited["notify"], edited["repository"]) == ([], "team/new")
+        assert all(text in fleet.http.get(page).text for text in (">KEY</textarea>", 'name="max_runs" value="50"'))
         assert json.loads(watch("retry", added["id"], "--json"))["baseline"] == "1.1"
         assert "Removed" in watch("remove", added["id"]) and not fleet.items("watches")
 
