@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 from packaging.version import Version
 
 from bisector.commits import Source
-from bisector.releases import Release
+from bisector.releases import Release, series_of
 from bisector.spec import BAD_LOCK, GOOD_LOCK, LOCKS, Spec
 from bisector.trial import Recipe, Trial
 
@@ -48,7 +48,7 @@ class Range:
 
 @lru_cache(maxsize=4096)
 def _candidate(release: Release) -> Candidate:
-    minor_version = ".".join(map(str, Version(release.base or release.version).release[:2]))
+    minor_version = ".".join(map(str, series_of(release.base or release.version)))
     return Candidate(release.version, Trial(release.version), release.size, minor_version)
 
 

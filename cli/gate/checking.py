@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
 
 from bisector.errors import InputError, MachineError
 from bisector.locks.lock import Lock
@@ -121,7 +120,7 @@ def _not_locked(at_base: Reader, in_tree: Reader, lock: Lock) -> list[str]:
     """The dependencies that changed in pyproject.toml, and that exclude the lock's pin."""
     before, unmet = _dependencies_in(at_base), []
     for line in (Requirement(line) for line in _dependencies_in(in_tree) if line not in before):
-        pins = [pin.version for pin in lock.pins if pin.name == canonicalize_name(line.name)]
+        pins = [pin.version for pin in lock.pins if pin.name == line.name]
         if pins and not line.marker and not any(line.specifier.contains(pin, prereleases=True) for pin in pins):
             unmet.append(str(line))
     return unmet

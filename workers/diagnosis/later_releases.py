@@ -7,7 +7,7 @@ from packaging.version import Version
 
 from bisector import releases
 from bisector.index.client import PAGE_SECONDS
-from bisector.releases import Release
+from bisector.releases import Release, series_of
 from bisector.traces.records import Inquiry, LaterReleases, Script
 from bisector.traces.script import failed_alike
 from bisector.trial import Answer, Lookup, Recipe
@@ -52,7 +52,7 @@ def _if_affordable(bench: Bench, release: Release, good: Recipe, bad: Recipe) ->
 def _worth_fetching(offered: Sequence[Release], bad: Version, checked: Version) -> list[Release]:
     """The latest release, or else the last patch of the series after the bad one, where most fixes come."""
     newer = [release for release in offered if Version(release.version) > checked]
-    series = {release.version: Version(release.version).release[:2] for release in offered}
+    series = {release.version: series_of(release.version) for release in offered}
     following = next((one for one in series.values() if one > bad.release[:2]), None)
     return [*newer[-1:], *[release for release in newer if series[release.version] == following][-1:]]
 

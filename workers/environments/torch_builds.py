@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from packaging.version import Version
 
+from bisector.releases import series_of
 from bisector.settings import Settings
 from workers.execution.devices import Card
 from workers.execution.task import UntestableError
@@ -99,7 +100,7 @@ def _obstacle(hardware: Hardware, cuda: tuple[int, int], torch: str | None = Non
     if cuda not in _CUDA or hardware.capability is None:
         return None
     oldest, newest = _CUDA[cuda]
-    if torch and cuda >= (12, 8) and Version(torch).release[:2] not in _WITH_VOLTA:
+    if torch and cuda >= (12, 8) and series_of(torch) not in _WITH_VOLTA:
         oldest = _TURING
     if not oldest <= hardware.capability <= newest:
         return f"which has no kernels for compute capability {hardware.capability}"
