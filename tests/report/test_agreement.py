@@ -10,6 +10,7 @@ from bs4 import BeautifulSoup
 from packaging.requirements import Requirement
 
 from bisector.report.schemas import Report
+from bisector.trial import FOLLOW_THE_VERDICT
 from cli import glance, terminal
 from tests.rig.simulated_node import HARM
 from tests.rig.watching import Chat, SimulatedServer
@@ -58,7 +59,8 @@ def assert_agreement(server, bisection, capsys):
 
     trials = list(csv.DictReader(io.StringIO(server.http.get(f"{path}/report.csv").text)))
     for release in report.releases:
-        own = [row for row in trials if row["release"] == release.version and row["purpose"] != "explain"]
+        # The table has the search's runs. A later stage may run a release again.
+        own = [row for row in trials if row["release"] == release.version and row["purpose"] not in FOLLOW_THE_VERDICT]
         assert sorted(release.values) == sorted(float(row[m]) for row in own if row.get(m := report.curve_metric))
         if shown := in_json[release.version][2]:
             values = [float(row[shown[0]]) for row in own if row[shown[0]]]
