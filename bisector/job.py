@@ -55,3 +55,5 @@ class Result:
     uncompiled: Sequence[str] = ()
     # By digest.
     traces: Mapping[str, bytes] = field(default_factory=dict)
+    # It loaded every module that an import check would.
+    imported_all: bool = False

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal
 
 from bisector.commits import Pick, Source, Span
@@ -25,7 +26,7 @@ FOLLOW_THE_VERDICT = ("explain", "commit", "diagnosis", "recheck")
 WHOLE_FILE = -1
 # Raise this when a change to the probe, the runner or the parsers changes what a trial gives. Runs of different
 # generations are never compared.
-RUN_GENERATION = 8
+RUN_GENERATION = 9
 # Kinds of failure that say as much of the machine's state as of the code.
 LIMITS = ("time-out", "memory cap", "disk cap", "SIGKILL", "MemoryError", "OutOfMemoryError")
 PORT_IN_USE = "port in use"
@@ -320,6 +321,11 @@ class Observation:
     asked: str | None = None
     steps: Steps | None = None
     traces: Traces = field(default_factory=Traces)
+
+    @cached_property
+    def series_format(self) -> int:
+        """The same for runs whose series have the same names, digits and units."""
+        return hash(tuple((name, one.last_digit, one.percent) for name, one in self.series.items()))
 
     @property
     def was_stopped(self) -> bool:

@@ -147,6 +147,8 @@ class Progress:
     good: str | None = None
     # That of the runs which count.
     prefix: Prefix | None = None
+    # The answer so far, in words, from when it is confirmed until the audit is over.
+    awaiting_audit: str | None = None
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Literal
 
 from bisector.errors import InputError, MachineError
@@ -26,7 +27,7 @@ class Local:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._db = Database(settings)
-        self._changed = threading.Event()
+        self._is_over = threading.Event()
         self._errors: list[Exception] = []
 
     @contextlib.contextmanager
@@ -59,16 +60,22 @@ class Local:
             slots = jobs or min(_MOST_SIDE_BY_SIDE, len(os.sched_getaffinity(0)))
             worker = Worker(self._db, [options.device], slots, row.id, spare=not jobs)
             try:
-                with pool.running(worker, self._changed.set, self._errors.append):
+                with pool.running(worker, partial(self._note_the_end, row.id), self._errors.append):
                     yield row.id
             except KeyboardInterrupt:
                 self.cancel(row.id)
                 print("\nInterrupted. The same command resumes it.", file=sys.stderr)
                 raise
 
+    def _note_the_end(self, bisection_id: str) -> None:
+        with self._db.transaction() as session:
+            if not bisections.is_active(session, bisection_id):
+                self._is_over.set()
+
     def wait(self) -> None:
-        self._changed.wait(0.5)
-        self._changed.clear()
+        # Not after every trial: a report can take longer than a quick one.
+        self._is_over.wait(0.3)
+        self._is_over.clear()
         # A service would find that slot's trial by its lease. Here it would be awaited for ever.
         if self._errors:
             raise MachineError(f"{str(self._errors[0]).rstrip('.')}. The same command resumes the bisection.")

@@ -72,6 +72,7 @@ def _lines(report: Report, plain: bool) -> Iterator[str]:
         yield head.message
     else:
         yield from grouped(head.notes)
+        yield from filter(None, [head.awaiting_audit])
     if plain:
         slow = ("downloading", "building", "installing Python", "will try again")
         yield from (f"{a.release}: {a.doing}".lstrip(": ") for a in report.activities if a.doing.startswith(slow))

@@ -12,17 +12,16 @@ from bisector.job import Job, Result
 from bisector.repro.bundle import Repro
 from bisector.settings import Settings
 from bisector.spec import BAD_LOCK
-from bisector.trial import RUN_GENERATION, Answer, Failure, Lookup, Observation, Recipe, Trial
-from workers.commits import checkouts, lookups
+from bisector.trial import RUN_GENERATION, Answer, Failure, Lookup, Observation, Recipe, Setup, Trial
+from workers.commits import checkouts
 from workers.commits.tools import Tools
-from workers.diagnosis import inquiries
-from workers.diagnosis.bench import Bench
+from workers.early_downloads import EarlyDownloads
 from workers.environments import homes, overlays, projects
+from workers.environments.bytecode import Bytecode
 from workers.environments.installer import Environments
 from workers.environments.lock_recipes import LockRecipes
-from workers.environments.recipes import Recipes
+from workers.environments.recipes import Recipes, release_of
 from workers.environments.repairs import repairs_for_run
-from workers.environments.safe_locks import SafeLocks
 from workers.environments.trial_recipes import for_trial
 from workers.execution import data, devices, disk, node_lock, ports
 from workers.execution.devices import Card, with_cards
@@ -31,6 +30,7 @@ from workers.execution.runner import Resources, run_trial
 from workers.execution.scratch import scratch
 from workers.execution.task import DeclinedError, InputsChangedError, Task, UntestableError
 from workers.execution.venv import Venv
+from workers.import_checks import ImportChecks
 from workers.prefetch import Beside, Prefetcher
 
 _CARD_CHECK = "import torch; x = torch.ones(8, 8, device='cuda'); assert (x @ x + 1).sum().item() == 576"
@@ -47,6 +47,7 @@ class Executor:
         self._working_cards: set[Recipe] = set()
         self._layouts = Layouts(settings)
         self._data = data.DataChecker(settings)
+        self._import_checks = ImportChecks()
         self._prefetcher = Prefetcher(self._build_ahead)
 
     def stop(self) -> None:
@@ -81,11 +82,30 @@ class Executor:
         trial = job.request
         if job.spec.locks and trial.recipe is None:
             return self._run(job, trial, job.setup.locks[trial.release == BAD_LOCK], repro, task)
-        result = self._run(job, trial, trial.recipe or job.recipe, repro, task)
+        given = trial.recipe or job.recipe
+        checked = given is not None or not self._import_checks.may_wait(job)
+        result = self._run(job, trial, given, repro, task, checked=checked)
+        if not checked and (recipe := self._checked_afterwards(job, result, task)):
+            result = self._run(job, trial, recipe, repro, task)
         # An environment that the explanation composed is run exactly as it is.
         while trial.recipe is None and (recipe := self._repaired(job, result, task)):
             result = self._run(job, trial, recipe, repro, task)
+        self._import_checks.learn(job, result)
         return result
+
+    def _checked_afterwards(self, job: Job, result: Result, task: Task) -> Recipe | None:
+        """A recipe to run the trial again in, if the import check that was put off gives another."""
+        run = result.summary
+        assert isinstance(run, Observation)
+        if run.status == "declined" or run.loans or release_of(job, run.trial.release).source:
+            return None
+        if run.recipe and result.imported_all:
+            self._recipes.accept(job, run.trial.release, run.recipe)
+            return None
+        with node_lock.share(self._settings, task), contextlib.suppress(UntestableError):
+            recipe = self._recipes.recipe(job, run.trial.release, task)
+            return recipe if recipe != run.recipe else None
+        return None
 
     def _repaired(self, job: Job, result: Result, task: Task) -> Recipe | None:
         """A recipe to run the trial again in, if it failed on a known gap in what the releases declare."""
@@ -95,14 +115,17 @@ class Executor:
         with node_lock.share(self._settings, task):
             return self._recipes.repaired(job, run.trial.release, run.recipe, repairs_for_run(str(run.failure)), task)
 
-    def _run(self, job: Job, trial: Trial, recipe: Recipe | None, repro: Repro, task: Task) -> Result:
-        started = time.monotonic() - self._prefetcher.take_over(job, trial.release, task)
+    def _run(
+        self, job: Job, trial: Trial, recipe: Recipe | None, repro: Repro, task: Task, *, checked: bool = True
+    ) -> Result:
+        started = time.monotonic()
         try:
             with contextlib.ExitStack() as held:
                 quietly = repro.habits.reads_the_clock
                 beside = held.enter_context(self._prefetcher.beside(job, trial, task, quietly=quietly))
+                started -= beside.seconds_built_ahead
                 with node_lock.share(self._settings, task):
-                    recipe = recipe or for_trial(self._recipes, self._index, job, trial, task)
+                    recipe = recipe or for_trial(self._recipes, self._index, job, trial, task, checked=checked)
                     if trial.resolve_for:
                         recipe = self._locks.resolved_for(job, recipe, trial.resolve_for, task)
                     venv = held.enter_context(self._venv(job, trial, recipe, task))
@@ -142,8 +165,8 @@ class Executor:
             with node_lock.share(settings, task, alone=spec.measures_cost):
                 beside.run_began = time.monotonic()
                 run = partial(run_trial, settings, spec, repro, trial, venv, resources, self._layouts, task)
-                if (result := run()).uncompiled and not trial.overlay:
-                    self._environments.compile(venv, recipe, result.uncompiled, task)
+                result, bytecode = run(), Bytecode(settings, venv, recipe.python, spec.package)
+                if result.uncompiled and not trial.overlay and bytecode.compile_missed(result.uncompiled, task):
                     # Compiling took a part of its time, which would be held against this release.
                     result = run() if spec.measures_cost else result
             if home and isinstance(result.summary, Observation):
@@ -152,7 +175,8 @@ class Executor:
 
     def _build_ahead(self, job: Job, trial: Trial, task: Task) -> None:
         with node_lock.share(self._settings, task):
-            recipe = for_trial(self._recipes, self._index, job, trial, task)
+            checked = not self._import_checks.may_wait(job)
+            recipe = for_trial(self._recipes, self._index, job, trial, task, checked=checked)
             with self._use(job, replace(recipe, sources=()), task):
                 pass
 
@@ -191,11 +215,25 @@ class Executor:
             raise UntestableError(f"torch {recipe.versions['torch']} cannot run on {cards[0].name}: {errors[-1][:300]}")
         self._working_cards.add(recipe)
 
+    def _set_up(self, job: Job, repro: Repro, task: Task) -> Setup:
+        if job.spec.locks:
+            return self._locks.setup(job, task)
+        # A build would still be going on beside the first run, and change its times.
+        if job.spec.measures_cost or repro.habits.reads_the_clock:
+            return self._recipes.setup(job, task)
+        return EarlyDownloads(self._recipes, self._prefetcher, self._build_ahead, job).during_the_setup(task)
+
     def _look_up(self, job: Job, lookup: Lookup, repro: Repro, notes: Sequence[str], task: Task) -> Answer:
         if lookup.kind == "setup":
-            setup = (self._locks if job.spec.locks else self._recipes).setup(job, task)
+            setup = self._set_up(job, repro, task)
             setup = replace(setup, notes=(*notes, *setup.notes), generation=RUN_GENERATION)
             return Answer(lookup, setup=self._data.recorded_in(setup, job))
+        # Only an explanation needs these, and every command would pay for their import.
+        from workers.commits import lookups
+        from workers.diagnosis import inquiries
+        from workers.diagnosis.bench import Bench
+        from workers.environments.safe_locks import SafeLocks
+
         tools = Tools(self._settings, self._index, self._environments, self._recipes)
         if lookup.kind in lookups.KINDS:
             return lookups.answer(tools, job, lookup, task)

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from bisector.errors import MachineError
 from bisector.job import Job
@@ -13,16 +14,31 @@ from bisector.trial import Trial
 from workers.environments.downloads import HEAVY_BYTES
 from workers.execution.task import DeclinedError, StoppedError, Task, UntestableError
 
-# Each is (the seconds that the trial must have run, the most bytes to fetch). A step of the search has two possible
-# successors, so large ones are built only beside a run that is likely to leave time for that.
-_AT_ONCE, _IF_SMALL, _IF_LONG = (0.0, math.inf), (0.5, HEAVY_BYTES), (10.0, math.inf)
+
+@dataclass(frozen=True)
+class _Try:
+    """When to start a build: after so many seconds of the trial or, with `of_the_run`, of its repro."""
+
+    seconds: float
+    most_bytes: float
+    of_the_run: bool = True
+
+
+# A step of the search has two possible successors. So neither is built beside a trial that is over at once, and a large
+# one only beside a run that is likely to leave time for that. The trial's own download may make a large one small.
+_AT_ONCE = [_Try(0.0, math.inf, of_the_run=False)]
+_BESIDE_A_LONG_RUN = [_Try(10.0, math.inf)]
+_IN_A_SEARCH = [_Try(0.3, HEAVY_BYTES, of_the_run=False), _Try(0.5, HEAVY_BYTES), *_BESIDE_A_LONG_RUN]
 
 
 @dataclass
 class Beside:
     """The trial that builds go with. Its executor sets `run_began`."""
 
+    began: float = field(default_factory=time.monotonic)
     run_began: float = math.inf
+    # Of its own environment, before it began.
+    seconds_built_ahead: float = 0.0
     is_over: bool = False
 
 
@@ -31,6 +47,7 @@ class _Build:
     task: Task
     is_under_way: bool
     over: threading.Event = field(default_factory=threading.Event)
+    began: float = field(default_factory=time.monotonic)
     seconds: float = 0.0
 
 
@@ -45,17 +62,22 @@ class Prefetcher:
 
     @contextlib.contextmanager
     def beside(self, job: Job, trial: Trial, task: Task, *, quietly: bool) -> Iterator[Beside]:
-        """`quietly` keeps clear of a short run."""
-        tries = [_IF_LONG] if quietly else [_IF_SMALL, _IF_LONG] if trial.purpose == "search" else [_AT_ONCE]
+        """Start the upcoming builds, and wait for the trial's own. `quietly` keeps clear of a short run."""
+        tries = _BESIDE_A_LONG_RUN if quietly else _IN_A_SEARCH if trial.purpose == "search" else _AT_ONCE
         beside, started = Beside(), []
         with self._lock:
+            own = self._builds.pop((job.lease.bisection_id, trial.release), None)
+            self._stop_needless(job, trial)
             for version in () if self._is_stopped or job.spec.measures_cost or job.spec.locks else job.upcoming:
                 if (key := (job.lease.bisection_id, version)) not in self._builds:
-                    self._builds[key] = build = _Build(Task(task.scratch_gb), tries == [_AT_ONCE])
-                    arguments = build, job, replace(trial, release=version), beside, tries
-                    threading.Thread(target=self._run, args=arguments, name="prefetch", daemon=True).start()
+                    self._builds[key] = build = _Build(Task(task.scratch_gb), tries is _AT_ONCE)
+                    work = partial(self._try, build, job, replace(trial, release=version), beside, tries)
+                    threading.Thread(target=self._work, args=(build, work), name="prefetch", daemon=True).start()
                     started.append(build)
         try:
+            if own:
+                self._await(own, task)
+                beside.seconds_built_ahead = max(0.0, own.seconds - (time.monotonic() - beside.began))
             yield beside
         except StoppedError:
             for build in started:
@@ -64,36 +86,53 @@ class Prefetcher:
         finally:
             beside.is_over = True
 
-    def _run(self, build: _Build, job: Job, trial: Trial, beside: Beside, tries: Sequence[tuple[float, float]]) -> None:
-        allowed = math.inf if trial.most_bytes is None else trial.most_bytes
+    def start(self, job: Job, version: str, work: Callable[[Task], None], scratch_gb: float | None) -> Task:
+        """Work towards a release's environment that has no trial to go with yet. Gives the means to stop it."""
+        build = _Build(Task(scratch_gb), is_under_way=True)
+        with self._lock:
+            if not self._is_stopped and self._builds.setdefault((job.lease.bisection_id, version), build) is build:
+                threading.Thread(target=self._work, args=(build, work), name="prefetch", daemon=True).start()
+        return build.task
+
+    def _stop_needless(self, job: Job, trial: Trial) -> None:
+        for (bisection, version), build in list(self._builds.items()):
+            if bisection == job.lease.bisection_id:
+                # Both ends and all of the audit's releases will run, though maybe in another slot.
+                will_run = version in job.upcoming or trial.purpose in ("ends", "audit")
+                is_needless = not (build.is_under_way and will_run)
+            else:
+                is_needless = build.over.is_set()
+            if is_needless:
+                self._builds.pop((bisection, version)).task.stop.set()
+
+    def _work(self, build: _Build, work: Callable[[Task], None]) -> None:
         try:
-            for seconds, most_bytes in tries:
-                while seconds and time.monotonic() < beside.run_began + seconds:
-                    if build.task.stop.wait(0.05) or beside.is_over:
-                        return
-                build.is_under_way, started = True, time.monotonic()
-                with contextlib.suppress(DeclinedError):
-                    self._build(job, replace(trial, most_bytes=min(allowed, most_bytes)), build.task)
-                    build.seconds = time.monotonic() - started
-                    return
-                build.is_under_way = False
+            work(build.task)
+            # Builds that share the machine also share its time, which the audit would else count twice.
+            build.seconds = (time.monotonic() - build.began) / (1 + self._others_under_way(build))
         except (StoppedError, UntestableError, MachineError, OSError):
             # It is met again, and reported, by the trial that needs the environment.
             return
         finally:
             build.over.set()
 
-    def take_over(self, job: Job, release: str, task: Task) -> float:
-        """Stop what the bisection no longer needs, and wait for this release. Gives the seconds built beforehand."""
-        own, started = job.lease.bisection_id, time.monotonic()
+    def _try(self, build: _Build, job: Job, trial: Trial, beside: Beside, tries: Sequence[_Try], task: Task) -> None:
+        allowed = math.inf if trial.most_bytes is None else trial.most_bytes
+        for one in tries:
+            while time.monotonic() < (beside.run_began if one.of_the_run else beside.began) + one.seconds:
+                if task.stop.wait(0.05) or beside.is_over:
+                    raise StoppedError
+            build.is_under_way, build.began = True, time.monotonic()
+            with contextlib.suppress(DeclinedError):
+                return self._build(job, replace(trial, most_bytes=min(allowed, one.most_bytes)), task)
+            build.is_under_way = False
+        raise StoppedError
+
+    def _others_under_way(self, build: _Build) -> int:
         with self._lock:
-            build = self._builds.pop((own, release), None)
-            for (bisection, version), other in list(self._builds.items()):
-                is_wanted = version in job.upcoming and other.is_under_way
-                if (bisection == own and not is_wanted) or (bisection != own and other.over.is_set()):
-                    self._builds.pop((bisection, version)).task.stop.set()
-        if build is None:
-            return 0.0
+            return sum(one.is_under_way and not one.over.is_set() for one in self._builds.values() if one is not build)
+
+    def _await(self, build: _Build, task: Task) -> None:
         try:
             while build.is_under_way and not build.over.wait(0.02):
                 task.activity = build.task.activity
@@ -101,7 +140,6 @@ class Prefetcher:
         finally:
             build.task.stop.set()
         task.fetched += build.task.fetched
-        return max(0.0, build.seconds - (time.monotonic() - started))
 
     def stop(self) -> None:
         with self._lock:

@@ -38,10 +38,15 @@ def context() -> ssl.SSLContext:
     return ssl.create_default_context(cadata=trusted())
 
 
+@cache
+def _file_name(text: str) -> str:
+    return f"{codec.digest(text)[:16]}.pem"
+
+
 def bundle(settings: Settings) -> Path:
     """The same as a file."""
     text = trusted()
-    path = settings.folder("certificates") / f"{codec.digest(text)[:16]}.pem"
+    path = settings.folder("certificates") / _file_name(text)
     if not path.exists():
         partial = path.with_suffix(f".{uuid.uuid4().hex}")
         partial.write_text(text)

@@ -10,7 +10,7 @@ import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -41,7 +41,11 @@ class _Fit:
     """Generalised least squares, one row per seed ratio. Columns: the good end, the bad end, then the groups."""
 
     levels: Floats
-    covariance: Floats  # of the levels, in units of the noise's variance
+    # The levels' covariance, in units of the noise's variance, is diag(1 / runs) + shares @ between_seeds @ shares.T.
+    # It is never written out, since a thousand releases would make it a million numbers.
+    runs: Floats
+    shares: Floats  # of each release's runs that are at each seed
+    between_seeds: Floats
     residual: Floats
     freedom: int
     weight: Floats  # log prior and determinant terms of the restricted likelihood
@@ -50,9 +54,31 @@ class _Fit:
     def gap(self) -> Floats:
         return self.levels[:, 1] - self.levels[:, 0]
 
-    @property
+    @cached_property
     def gap_variance(self) -> Floats:
-        return self.covariance[:, 0, 0] + self.covariance[:, 1, 1] - 2 * self.covariance[:, 0, 1]
+        apart = self.shares[1] - self.shares[0]
+        variance: Floats = 1 / self.runs[0] + 1 / self.runs[1] + self.between_seeds @ apart @ apart
+        return variance
+
+    @property
+    def variance_about_the_ends(self) -> Floats:
+        """Of each group, less the part that the variance of the ends already holds."""
+        from_good, from_bad = self.shares[2:] - self.shares[0], self.shares[2:] - self.shares[1]
+        variance: Floats = 1 / self.runs[2:] + (from_good @ self.between_seeds * from_bad).sum(axis=2)
+        return variance
+
+    def own_variance(self, ratio: int) -> Floats:
+        """Of each level, without the part that all share, which no comparison between them sees."""
+        through_seeds = self.shares @ self.between_seeds[ratio]
+        whole = 1 / self.runs + (through_seeds * self.shares).sum(axis=1)
+        # Releases with the same seeds have the same covariances, so two of each kind hold the least one.
+        kinds: dict[bytes, list[int]] = {}
+        for row, shares in enumerate(self.shares):
+            kinds.setdefault(shares.tobytes(), []).append(row)
+        rows = [row for kind in kinds.values() for row in kind[:2]]
+        shared = (through_seeds[rows] @ self.shares[rows].T + np.diag(1 / self.runs[rows])).min()
+        variance: Floats = np.maximum(whole - shared, 1 / self.runs)
+        return variance
 
 
 def _clipped(samples: Sequence[Sample]) -> Floats:
@@ -79,15 +105,19 @@ def _fit(samples: Sequence[Sample], least_noise: float) -> _Fit:
     by_release, by_seed, per_seed = np.bincount(rows, values), np.bincount(columns, values), counts.sum(axis=0)
 
     shrink = _SEED_RATIO[:, None] / (1 + _SEED_RATIO[:, None] * per_seed)
-    information = np.diag(counts.sum(axis=1)) - (counts * shrink[:, None, :]) @ counts.T
     score = by_release - (shrink * by_seed) @ counts.T
-    covariance = np.linalg.inv(information)
-    levels = (covariance @ score[:, :, None])[:, :, 0]
+    # The information is diag(runs) - counts @ diag(shrink) @ counts.T. Woodbury's identity inverts it over the seeds.
+    runs = counts.sum(axis=1)
+    shares = counts / runs[:, None]
+    inner = np.eye(len(per_seed)) - shrink[:, :, None] * (counts.T @ shares)
+    between_seeds = np.linalg.inv(inner) * shrink[:, None, :]
+    levels = score / runs + (between_seeds @ (score @ shares)[:, :, None])[:, :, 0] @ shares.T
     freedom = max(1, len(values) - len(samples))
     residual = values @ values - shrink @ by_seed**2 - (levels * score).sum(axis=1)
     least = max(least_noise, 1e-4 * float(np.abs(values).max()), 1e-150)
-    determinants = np.log1p(_SEED_RATIO[:, None] * per_seed).sum(axis=1) + np.linalg.slogdet(information)[1]
-    return _Fit(levels, covariance, np.maximum(residual, freedom * least**2), freedom, _SEED_PRIOR - determinants / 2)
+    determinants = np.log1p(_SEED_RATIO[:, None] * per_seed).sum(axis=1) + np.linalg.slogdet(inner)[1]
+    weight = _SEED_PRIOR - (determinants + np.log(runs).sum()) / 2
+    return _Fit(levels, runs, shares, between_seeds, np.maximum(residual, freedom * least**2), freedom, weight)
 
 
 @dataclass(frozen=True)
@@ -161,11 +191,8 @@ def _weigh(good: _Frozen, bad: _Frozen, groups: tuple[_Frozen, ...], least_noise
     low = (fit.levels[:, :1] + end_error * _DRAWS[0])[:, :, None]
     high = (fit.levels[:, 1:2] + end_error * _DRAWS[1])[:, :, None]
 
-    # A group's variance about the ends, less the part that the draws of the ends already hold.
-    cov = fit.covariance
-    variance = cov.diagonal(axis1=1, axis2=2)[:, 2:] - cov[:, 0, 2:] - cov[:, 1, 2:] + cov[:, :1, 1]
-    runs = np.array([len(group) for group in groups], dtype=float)
-    error = noise[:, :, None] * np.sqrt(np.maximum(variance, 1 / runs))[:, None, :]
+    runs = fit.runs[2:]
+    error = noise[:, :, None] * np.sqrt(np.maximum(fit.variance_about_the_ends, 1 / runs))[:, None, :]
     level = fit.levels[:, None, 2:]
 
     gap = (np.abs(fit.gap)[:, None] + noise)[:, :, None]
@@ -181,8 +208,6 @@ def _weigh(good: _Frozen, bad: _Frozen, groups: tuple[_Frozen, ...], least_noise
     best = int(np.argmax(weight.max(axis=1)))
     separation = abs(fit.gap[best]) / math.sqrt(fit.residual[best] / fit.freedom)
     misread = max(0.01, statistics.NormalDist().cdf(-separation / 2))
-    # Without the part that all levels share, which no comparison between them sees.
-    own_variance = np.maximum(cov[best].diagonal() - cov[best].min(), 1 / np.array([len(good), len(bad), *runs]))
     shape = (weight.size, len(groups))
     return Evidence(
         weight.ravel(),
@@ -192,7 +217,7 @@ def _weigh(good: _Frozen, bad: _Frozen, groups: tuple[_Frozen, ...], least_noise
         is_unanimous=False,
         confirmations=(2, 2),
         levels=fit.levels[best],
-        errors=math.sqrt(fit.residual[best] / fit.freedom) * np.sqrt(own_variance),
+        errors=math.sqrt(fit.residual[best] / fit.freedom) * np.sqrt(fit.own_variance(best)),
     )
 
 

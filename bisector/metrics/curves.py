@@ -1,6 +1,7 @@
 """Curves in bounded memory, however many points a script reports."""
 
 import bisect
+import copy
 import hashlib
 import itertools
 import math
@@ -29,6 +30,7 @@ TRACKERS = ("keras", "wandb", "mlflow", "tensorboard")
 # Where two sources give one name, the earlier keeps it.
 SOURCES = ("printed", "logged", *TRACKERS, "file", "bar", "backward", "figure", "image")
 _SKETCH = frozenset(SKETCH_STEPS)
+_PACK = struct.Struct("d").pack
 
 
 def roughness(values: Sequence[float]) -> float:
@@ -93,14 +95,17 @@ class Curve:
         if len(self.labels) < 2:
             self.labels.add(reading.label)
         # The smallest, since a repr leaves out trailing zeros.
-        self._last_digit = min(self._last_digit or reading.last_digit, reading.last_digit or self._last_digit)
+        if (digit := reading.last_digit) and not 0 < self._last_digit <= digit:
+            self._last_digit = digit
         self._percent |= reading.percent
         self._own |= reading.own
         self.add(reading.value, reading.step)
 
     def add(self, value: float, step: int | None = None) -> None:
-        point = self.count, self._step(step), value
-        if self.count % self._stride:
+        """It runs for each of millions of values, so it calls little."""
+        count = self.count
+        point = count, self._step(step) if self._has_steps else 0, value
+        if count % self._stride:
             self._sums[-1] += value
         else:
             if len(self._sums) == _BUCKETS:
@@ -109,18 +114,27 @@ class Curve:
                 self._sums = [a + b for a, b in zip(self._sums[::2], self._sums[1::2], strict=True)]
             self._firsts.append(point)
             self._sums.append(value)
-        if self.count < _EDGE:
+        if count < _EDGE:
             self._head.append(point)
-        if self.count in _SKETCH:
+        if count in _SKETCH:
             self.sketch.append(value)
         self._tail.append(point)
         if math.isfinite(value):
-            self._lowest, self._highest = min(self._lowest, value), max(self._highest, value)
-            self._rise, self._fall = max(self._rise, value - self._lowest), max(self._fall, self._highest - value)
+            if value < self._lowest:
+                self._lowest = value
+            elif value - self._lowest > self._rise:
+                self._rise = value - self._lowest
+            if value > self._highest:
+                self._highest = value
+            elif self._highest - value > self._fall:
+                self._fall = self._highest - value
         elif self._lowest <= self._highest:
             self._rise = self._fall = math.inf
-        self._hash.update(b"nan" if math.isnan(value) else struct.pack("d", value + 0.0))
-        self.count += 1
+        self._hash.update(b"nan" if math.isnan(value) else _PACK(value + 0.0))
+        self.count = count + 1
+
+    def copy(self) -> "Curve":
+        return copy.deepcopy(self, {id(self._hash): self._hash.copy()})
 
     def points(self) -> Points:
         """By step if every value came with one, else by position."""
@@ -168,21 +182,27 @@ class Curves:
 
     def add(self, reading: Reading) -> None:
         key = reading.source, reading.name
-        if key not in self._curves:
+        if (whole := self._curves.get(key)) is None:
             if len(reading.name) > 200 or re.search(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", reading.name):
                 return
             if len(self._curves) >= MOST_SERIES and not self._make_room(reading.name):
                 return self._drop(reading.name, repr(reading.value))
-            self._curves[key] = Curve(reading.source)
-        self._curves[key].read(reading)
+            self._curves[key] = whole = Curve(reading.source)
         if reading.source == "printed" and (labels := self._by_label.setdefault(reading.name, {})) is not None:
-            if (label := (reading.label, reading.own)) not in labels:
-                if len(labels) >= _MOST_LABELS or (labels and self._labelled >= MOST_SERIES):
-                    self._by_label[reading.name] = None
-                    return
-                self._labelled += bool(labels)
-                labels[label] = Curve(reading.source)
-            labels[label].read(reading)
+            part = labels.get((reading.label, reading.own)) or self._new_part(reading, whole, labels)
+            if part and part is not whole:
+                part.read(reading)
+        whole.read(reading)
+
+    def _new_part(self, reading: Reading, whole: Curve, labels: dict[tuple[str, bool], Curve]) -> Curve | None:
+        """For as long as a name has one label, that label's curve is the whole one."""
+        if len(labels) >= _MOST_LABELS or (labels and self._labelled >= MOST_SERIES):
+            self._by_label[reading.name] = None
+            return None
+        self._labelled += bool(labels)
+        labels |= {label: whole.copy() for label, part in labels.items() if part is whole}
+        labels[reading.label, reading.own] = part = Curve(reading.source) if whole.count else whole
+        return part
 
     def complete_printed(self, whole: "Curves", is_secret: Callable[[str], bool]) -> None:
         """Take those printed curves of another reading of the same output that have more points there."""

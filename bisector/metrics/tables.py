@@ -21,6 +21,8 @@ _FILLER = re.compile(r"[\W_]*|<\w+>|[\d:]+|none|n/?a", re.I)
 _NAME = re.compile(r"[#\w][\w ./@%()^\[\]-]{0,60}")
 _ONLY_LABELS = re.compile(r"[^\W\d][\w ./@()^-]{0,60}")
 _MOST_COLUMNS, _WIDEST = 40, 600
+# A header is among the last so many lines that come before a number.
+FURTHEST_HEADER = 100
 # Lines without a header are a table once there are so many with the same words.
 _FEWEST_ROWS = 5
 _MOST_WORDINGS, _MOST_NAMELESS_COLUMNS = 50, 8
@@ -39,11 +41,12 @@ def _cells(line: str, pattern: re.Pattern[str]) -> list[_Cell]:
 def _row(line: str) -> list[_Cell] | None:
     """The cells of a line that has numbers, and words only where a table has its labels."""
     cells: list[_Cell] = []
+    is_separated = _SEPARATOR.search(line.strip())
     for wide in _cells(line, _WIDE_CELL):
-        parts = _cells(wide.text, _NARROW_CELL)
-        if _SEPARATOR.search(line.strip()) and not _NUMERIC.fullmatch(parts[0].text):
+        if " " not in wide.text or (is_separated and not _NUMERIC.fullmatch(wide.text.partition(" ")[0])):
             cells.append(wide)
         else:
+            parts = _cells(wide.text, _NARROW_CELL)
             cells += [_Cell(part.text, wide.start + part.start, wide.start + part.end) for part in parts]
     words = [cell.text for cell in cells if not _NUMERIC.fullmatch(cell.text) and not _FILLER.fullmatch(cell.text)]
     has_numbers = any(_NUMERIC.fullmatch(cell.text) for cell in cells)
@@ -115,17 +118,22 @@ class Tables:
         self._header: list[list[_Cell]] = []
         # The latest lines since the last row that may be the header of another table.
         self._candidates: deque[list[list[_Cell]]] = deque(maxlen=3)
+        self._unread: deque[str] = deque(maxlen=FURTHEST_HEADER)
         self._nameless: dict[tuple[str, ...], _Nameless] = {}
 
     def other_line(self, line: str) -> None:
         """One that is no row, and so may be a header."""
-        if len(line) <= _WIDEST and (header := _header(line)):
-            self._candidates.append(header)
+        self._unread.append(line)
+
+    def _look_for_headers(self) -> None:
+        self._candidates += (header for line in self._unread if len(line) <= _WIDEST and (header := _header(line)))
+        self._unread.clear()
 
     def row(self, line: str) -> list[Reading]:
         """What the line gives as a row under a header, or as a name and its value."""
         if "=" in line or ": " in line or len(line) > _WIDEST:
             return []
+        self._look_for_headers()
         if not (self._header or self._candidates or _SEPARATOR.search(line)) or (row := _row(line)) is None:
             self.other_line(line)
             return []
@@ -187,6 +195,7 @@ def _step(row: tuple[str, ...], counter: int | None) -> int | None:
     return int(row[counter][:15]) if counter is not None and row[counter].isdigit() else None
 
 
+@lru_cache(maxsize=256)
 def _is_an_array(wording: tuple[str, ...]) -> bool:
     """As `[0.1, 0.2]` is and `[3] 0.2` or `tensor(0.2)` is not. The rows of a matrix are no steps."""
     inside = re.findall(r"\[([^\[\]]*)(?:\]|$)|^([^\[]*)\]", "".join(wording))

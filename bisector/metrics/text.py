@@ -11,7 +11,7 @@ from bisector.spec import metric_name
 
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _BAR = re.compile(r"\d+%\||it/s|s/it|\d/\d+ (\[[=>.]+\]|━)")
-_RANK = re.compile(r"\brank[ :=]?\s?(\d+)|^\[(\d+)\]:? ", re.I)
+RANK = re.compile(r"\brank[ :=]?\s?(\d+)|^\[(\d+)\]:? ", re.I)
 _NUMBER = r"[-+]?(?:(?:\d{1,3}(?:,\d{3})+\.\d+|\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)"
 _QUALIFIER = (
     r"train(?:ing)?|val(?:id(?:ation)?)?|test|eval|dev|avg|average|mean|best|final|total|running"
@@ -65,28 +65,97 @@ def is_progress_bar(line: str) -> bool:
     return bool(_BAR.search(line))
 
 
+def may_be_json(line: str) -> bool:
+    return line.lstrip().startswith('{"')
+
+
+class _Field(NamedTuple):
+    """Where one metric stands in a line. It is a share if it has a `total`, as in `9/10`."""
+
+    name: str
+    value: slice
+    total: slice | None
+    last_digit: float
+    percent: bool
+
+
+class Layout(NamedTuple):
+    """Where a line has its metrics and its step. If `step` is True, its digits decide which number that is."""
+
+    fields: list[_Field]
+    step: slice | bool = False
+    label: str = ""
+    source: str = "printed"
+
+    def read(self, line: str) -> list[Reading]:
+        fields, place, label, source = self
+        step = None if place is False else _step(line) if place is True else int(line[place])
+        readings = []
+        for name, digits, total, digit, percent in fields:
+            value = float(line[digits].replace(",", ""))
+            if total:
+                value /= float(line[total]) or 1
+            readings.append(Reading(name, value, step, label, source, digit, percent))
+        return readings
+
+
 def read_line(line: str, wanted: str | None = None, stderr: bool = False) -> list[Reading]:
     """`wanted` is read even if its name is a step's."""
     line = plain(line)
-    # Warnings and tracebacks quote source code.
-    if is_warning(line) or (stderr and line.startswith(("  ", "Traceback")) and "|" not in line):
+    if not (pairs := _json_pairs(line)):
+        return layout_of(line, wanted, stderr).read(line)
+    if _quotes_code(line, stderr):
         return []
-    texts = [] if (pairs := _json_pairs(line)) else _text_pairs(line, wanted, stderr)
-    read = [(name, value, 0.0, False) for name, value in pairs] or [
-        (name, value, last_digit(found["value"]), line[found.end() :].lstrip().startswith("%"))
-        for name, value, found in texts
+    step, label, source = (None, "", "bar") if is_progress_bar(line) else (_step(line), _label(line, 0), "printed")
+    wanted_pairs = [(name, value) for name, value in pairs if name == wanted or is_metric(name)]
+    return [Reading(name + _rank_suffix(line), value, step, label, source) for name, value in wanted_pairs]
+
+
+def layout_of(line: str, wanted: str | None, stderr: bool) -> Layout:
+    """Of a line that is not JSON and has no colour."""
+    pairs = [] if _quotes_code(line, stderr) else _text_pairs(line, wanted, stderr)
+    if not (pairs := [(name, found) for name, found in pairs if name == wanted or is_metric(name)]):
+        return Layout([])
+    suffix = _rank_suffix(line)
+    fields = [
+        _Field(
+            name + suffix,
+            slice(*found.span("value")),
+            slice(*found.span("total")) if found["total"] else None,
+            last_digit(found["value"]),
+            line[found.end() :].lstrip().startswith("%"),
+        )
+        for name, found in pairs
     ]
-    if not (read := [entry for entry in read if entry[0] == wanted or is_metric(entry[0])]):
-        return []
-    ranked = _RANK.search(line) if "[" in line or "rank" in line.lower() else None
+    if is_progress_bar(line):
+        return Layout(fields, source="bar")
+    return Layout(fields, _place_of_step(line), _label(line, pairs[0][1].start()))
+
+
+def _quotes_code(line: str, stderr: bool) -> bool:
+    """As warnings and tracebacks do."""
+    return is_warning(line) or (stderr and line.startswith(("  ", "Traceback")) and "|" not in line)
+
+
+def _rank_suffix(line: str) -> str:
+    ranked = RANK.search(line) if "[" in line or "rank" in line.lower() else None
     rank = int((ranked[1] or ranked[2])[:6]) if ranked and (ranked[1] or line.startswith(f"[{ranked[2]}]:")) else 0
-    step, label, source = None, "", "bar"
-    if not is_progress_bar(line):
-        step = next((int(found[1]) for pattern in _STEPS if (found := pattern.search(line))), None)
-        start = next((found.start() for name, _, found in texts if name == wanted or is_metric(name)), 0)
-        label, source = _label(line, start), "printed"
-    suffix = f"@rank{rank}" if rank else ""
-    return [Reading(name + suffix, value, step, label, source, digit, percent) for name, value, digit, percent in read]
+    return f"@rank{rank}" if rank else ""
+
+
+def _step_match(line: str) -> re.Match[str] | None:
+    return next((found for pattern in _STEPS if (found := pattern.search(line))), None)
+
+
+def _step(line: str) -> int | None:
+    return int(found[1]) if (found := _step_match(line)) else None
+
+
+def _place_of_step(line: str) -> slice | bool:
+    """`epoch 2.0` gives a step and `epoch 2.5` does not, so it is looked for with zeros for all digits."""
+    if (found := _step_match(zeroed := re.sub("[1-9]", "0", line))) is None:
+        return False
+    return True if re.match(r"[\d.]", zeroed[found.end() :]) else slice(*found.span(1))
 
 
 def without_metrics(line: str) -> str:
@@ -94,7 +163,7 @@ def without_metrics(line: str) -> str:
     if _json_pairs(line):
         return re.sub(rf"(?<=: )(?:{_NUMBER})(?=[,}}])", "#", line, flags=re.I)
     masked = line
-    for name, _, found in reversed(_text_pairs(line, None, False)):
+    for name, found in reversed(_text_pairs(line, None, False)):
         if is_metric(name):
             masked = masked[: found.start("value")] + "#" + masked[found.end() :]
     if masked != line:
@@ -112,20 +181,19 @@ def _label(line: str, start: int) -> str:
     return "_".join(kept)[:60]
 
 
-def _text_pairs(line: str, wanted: str | None, stderr: bool) -> list[tuple[str, float, re.Match[str]]]:
+def _text_pairs(line: str, wanted: str | None, stderr: bool) -> list[tuple[str, re.Match[str]]]:
     pairs = []
     for found in _PAIR.finditer(line):
         name, text = metric_name(found["name"].replace("'s ", " ")), found["value"]
-        value = float(text.replace(",", ""))
         # `Loss 0.3` is a metric and `took 3` is not; nor are the counts that libraries log.
         signed = found["sign"] and not found["total"] and not (stderr and found["sign"] == ":" and text.isdigit())
         if signed or name == wanted or (better_by_name(name) and (found["sign"] or not text.isdigit())):
-            pairs.append((name, value / (float(found["total"] or 1) or 1), found))
+            pairs.append((name, found))
     return pairs
 
 
 def _json_pairs(line: str) -> list[tuple[str, float]]:
-    if not line.lstrip().startswith('{"'):
+    if not may_be_json(line):
         return []
     try:
         return list(_flatten(json.loads(line, parse_int=float), ""))

@@ -63,7 +63,8 @@ def summary(session: Session, row: BisectionRow) -> Bisection:
         since = replace(
             since, command=questions.command(spec, row.name, questions.changes_for_the_fix(spec, package, since))
         )
-    message = headline(spec, verdict, culprit) if verdict else stored.read(_progress(session, row, progress))
+    awaiting_audit = progress.awaiting_audit if row.state in ACTIVE and not verdict else None
+    message = headline(spec, verdict, culprit) if verdict else _progress(session, row, progress)
     notices = codec.decode(list[str], row.notices)
     if spec.locks:
         # An earlier release left some secrets in these.
@@ -80,6 +81,7 @@ def summary(session: Session, row: BisectionRow) -> Bisection:
         suspects=list(verdict.suspects if verdict else ()),
         confidence=verdict.confidence if verdict else None,
         message=str(message),
+        awaiting_audit=awaiting_audit,
         culprit=culprit,
         runs=row.runs,
         environments=row.environments,
@@ -126,18 +128,22 @@ def _is_of_the_asked_prefix(verdict: Verdict) -> bool:
     return verdict.prefix is not None and not verdict.prefix.after_time_out
 
 
-def _progress(session: Session, row: BisectionRow, progress: Progress) -> str:
+def _progress(session: Session, row: BisectionRow, progress: Progress) -> Text:
     if row.state == BisectionState.CANCELLED:
-        return "Cancelled before a verdict."
+        return Text(("Cancelled before a verdict.",))
     if not row.local_slots and (waiting := why_waiting(nodes.alive(session), advance.needs_of(row))):
-        return waiting
+        return stored.read(waiting)
+    return Text((progress.awaiting_audit or _search_so_far(row, progress),))
+
+
+def _search_so_far(row: BisectionRow, progress: Progress) -> str:
     if not progress.chances:
         return "Waiting for a free slot." if row.state == BisectionState.QUEUED else "Comparing the two ends."
     if BAD_LOCK in progress.chances:
         return "Looking for the pin at fault."
     likely = [version for version, chance in progress.chances.items() if chance >= 0.1 / len(progress.chances)]
     if len(likely) == 1:
-        return f"Confirming {likely[0]} and checking earlier releases."
+        return f"Confirming {likely[0]}."
     return f"Searching: {len(likely)} candidates left, from {likely[0]} to {likely[-1]}."
 
 

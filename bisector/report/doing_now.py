@@ -25,6 +25,8 @@ def doing_now(pending: Sequence[Trial | Lookup], head: Bisection) -> str:
         return ""
     if not pending or head.state == "queued":
         return "Explaining." if head.outcome else head.message
+    if head.awaiting_audit == head.message:
+        return "Running the releases that the search passed over."
     otherwise = "Looking for the package at fault." if head.outcome else head.message
     if isinstance(request := pending[-1], Lookup):
         return _BY_LOOKUP.get(request.kind, otherwise)

@@ -42,6 +42,8 @@ class Bisection(BaseModel):
     suspects: list[str]
     confidence: float | None
     message: str
+    # The answer so far, while earlier releases are being run. It is no verdict, so `first` is still None.
+    awaiting_audit: str | None = None
     culprit: Culprit | None
     runs: int
     environments: int

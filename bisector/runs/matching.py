@@ -148,10 +148,12 @@ class Matcher:
         self._known = {name: one for name, one in known.items() if f"{one.label}/{name}" not in known}
         self._runs, self._mixtures = (*reference, *others), mixtures
         self._renames: dict[tuple[str, ...], dict[str, str]] = {}
+        # The formats that need no change. Most runs have one of a few, and may have hundreds of series.
+        self._alike_already: set[int] = set()
 
     def matched(self, run: Observation) -> Observation:
         run, digits = self._renamed(run), self._coarsest_digits
-        if digits.keys().isdisjoint(run.series):
+        if not digits or digits.keys().isdisjoint(run.series):
             return run
         return replace(
             run, series={n: _rounded(one, digits[n]) if n in digits else one for n, one in run.series.items()}
@@ -161,7 +163,10 @@ class Matcher:
     def _coarsest_digits(self) -> dict[str, float]:
         """Of each series that some candidates print with fewer digits than others."""
         found: defaultdict[str, list[Series]] = defaultdict(list)
+        first_of_each_format: dict[int, Observation] = {}
         for run in self._runs:
+            first_of_each_format.setdefault(run.series_format, run)
+        for run in first_of_each_format.values():
             for name, series in self._renamed(run).series.items():
                 if series.last_digit:
                     found[name].append(series)
@@ -174,12 +179,13 @@ class Matcher:
         }
 
     def _renamed(self, run: Observation) -> Observation:
-        if not run.series:
+        if not run.series or run.series_format in self._alike_already:
             return run
         if (names := tuple(run.series)) not in self._renames:
             self._renames[names] = self._new_names(run)
         renames, known = self._renames[names], self._known
         if not renames and all(one.percent == known.get(name, one).percent for name, one in run.series.items()):
+            self._alike_already.add(run.series_format)
             return run
         series = {name: one for name, one in run.series.items() if name not in renames}
         for old, new in renames.items():

@@ -41,7 +41,8 @@ def _likely_next(belief: Belief, request: RunRequest, count: int, room: Room) ->
     if request.purpose != "search":
         # A build ahead borrows as the trial that it goes with does.
         alike = [i for i in indices[count:] if (i in request.may_borrow) == (indices[0] in request.may_borrow)]
-        return [i for i in alike if i not in indices[:count]][:1]
+        ahead = tuning.AUDIT_BUILDS_AHEAD if request.purpose == "audit" else 1
+        return [i for i in alike if i not in indices[:count]][:ahead]
     if len(indices) != 1:
         return []
     if request.bracket:

@@ -66,6 +66,12 @@ def search_range(context: Context) -> Need[Search] | Done[Conclusion]:
     return Done(conclusion, completes_verdict=True, is_last=not (goes_on or context.verdict), stale=stale)
 
 
+def likely_answer(found: Search) -> Boundary | None:
+    """The boundary that awaits the audit, if it would be the verdict as things stand."""
+    boundary = found.awaits_audit
+    return boundary if boundary and not _doubt(Conclusion(found, [boundary])) else None
+
+
 def _conclude(found: Search) -> Conclusion:
     whole, lead = found.whole, leading(found)
     if lead is None:

@@ -52,6 +52,8 @@ class Search:
     middle_levels: int = 0
     # The change comes in many small steps, so that no one candidate is its cause.
     is_drift: bool = False
+    # The boundary of the whole range, while it is confirmed and the audit goes on.
+    awaits_audit: Boundary | None = None
 
     @property
     def own_boundaries(self) -> list[Boundary]:
@@ -103,7 +105,7 @@ def _narrow(found: Search, part: Part, belief: Belief, room: Room) -> Need[Searc
         return _not_settled(found, part, belief, request, room)
     is_whole = belief is found.whole
     if is_whole and room.may_run and (request := _audit(belief, window)):
-        return batch_for(request, belief, room, found)
+        return batch_for(request, belief, room, replace(found, awaits_audit=Boundary(belief, window)))
     good_side = belief.usable[window.first if belief.range.finds_fix else window.before]
     if part.ends_both_fail and not any(run.status == "passed" for run in good_side):
         return []

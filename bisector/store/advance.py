@@ -6,8 +6,9 @@ Deciding takes the longest, so it happens with no lock held. The step is stored 
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
-from sqlalchemy import ColumnElement
+from sqlalchemy import ColumnElement, bindparam
 from sqlmodel import Session, col, func, select, update
 
 from bisector import codec, engine
@@ -23,30 +24,50 @@ from bisector.store.database import Database, announce, now
 from bisector.store.placement import Needs, Node
 from bisector.store.states import ACTIVE, PENDING, BisectionState, TrialState
 from bisector.store.tables import BisectionRow, TrialRow
-from bisector.trial import Lookup, Observation, Trial
+from bisector.trial import Answer, Lookup, Observation, Trial
 from bisector.verdict import Explanation, Progress, Verdict
 
 log = logging.getLogger(__name__)
 _MOST_SLOTS = 16
+_MOST_DECODED = 32
+# Building a statement takes longer than running it, and these run several times for each trial.
+_LOCK = (
+    update(BisectionRow)
+    .where(col(BisectionRow.id) == bindparam("bisection"))
+    .values(revision=BisectionRow.revision + 1)
+    .returning(BisectionRow)
+    .execution_options(populate_existing=True, synchronize_session=False)
+)
+_OWN_TRIALS = TrialRow.bisection_id == bindparam("bisection")
+_NEWEST = select(func.max(TrialRow.id)).where(_OWN_TRIALS)
+_PENDING = select(TrialRow.id).where(_OWN_TRIALS, col(TrialRow.state).in_(PENDING)).order_by(col(TrialRow.id))
 
 
 def lock(session: Session, bisection_id: str) -> BisectionRow:
     """Take the bisection's row before any of its trials. An UPDATE, since SQLite ignores FOR UPDATE."""
-    session.exec(
-        update(BisectionRow).where(col(BisectionRow.id) == bisection_id).values(revision=BisectionRow.revision + 1)
-    )
-    row = session.get(BisectionRow, bisection_id, populate_existing=True)
+    row: BisectionRow | None = session.exec(_LOCK, params={"bisection": bisection_id}).scalar()
     if row is None:
         raise NotFoundError(f"There is no bisection {bisection_id}.")
     return row
 
 
+# Every step reads both several times, and neither can be changed.
+@lru_cache(maxsize=_MOST_DECODED)
+def _spec(text: str) -> Spec:
+    return codec.decode(Spec, text)
+
+
+@lru_cache(maxsize=_MOST_DECODED)
+def _releases(text: str) -> tuple[Release, ...]:
+    return codec.decode(tuple[Release, ...], text)
+
+
 def spec_of(row: BisectionRow) -> Spec:
-    return codec.decode(Spec, row.spec)
+    return _spec(row.spec)
 
 
 def releases_of(row: BisectionRow) -> list[Release]:
-    return codec.decode(list[Release], row.releases)
+    return list(_releases(row.releases))
 
 
 def needs_of(row: BisectionRow) -> Needs:
@@ -77,25 +98,23 @@ class _Reading:
 
 
 def _mark(session: Session, bisection_id: str) -> tuple[int | None, list[int | None]]:
-    own = TrialRow.bisection_id == bisection_id
-    newest = session.exec(select(func.max(TrialRow.id)).where(own)).one()
-    pending = select(TrialRow.id).where(own, col(TrialRow.state).in_(PENDING)).order_by(col(TrialRow.id))
-    return newest, list(session.exec(pending))
+    own = {"bisection": bisection_id}
+    return session.exec(_NEWEST, params=own).one(), list(session.exec(_PENDING, params=own))
 
 
 def _read(session: Session, row: BisectionRow) -> _Reading:
     # The mark first: whatever changes while the rest is read then makes it stale.
     mark = _mark(session, row.id)
     session.refresh(row)
-    entries = results.entries(session, row.id)
+    known = results.for_planning(session, row.id)
     able = [] if row.local_slots else [node for node in nodes.alive(session) if node.can_run(needs_of(row))]
     prefix = f"{row.package}=="
     context = Context(
         spec_of(row),
         releases_of(row),
-        observations=[entry.observation for entry in entries if entry.observation],
-        answers=[entry.answer for entry in entries if entry.answer],
-        pending=[entry.request for entry in entries if entry.row.state in PENDING],
+        observations=[one for one in known if isinstance(one, Observation)],
+        answers=[one for one in known if isinstance(one, Answer)],
+        pending=[one for one in known if isinstance(one, (Trial, Lookup))],
         verdict=verdict_of(row),
         slots=row.local_slots or _fair_share(session, able),
         built={label.removeprefix(prefix) for node in able for label in node.environments if label.startswith(prefix)},

@@ -69,6 +69,10 @@ def with_key(session: Session, idempotency_key: str) -> BisectionRow | None:
     return session.exec(select(BisectionRow).where(BisectionRow.idempotency_key == idempotency_key)).first()
 
 
+def is_active(session: Session, bisection_id: str) -> bool:
+    return session.exec(select(BisectionRow.state).where(BisectionRow.id == bisection_id)).first() in ACTIVE
+
+
 def unfinished(session: Session, question: Question) -> BisectionRow | None:
     """The latest local bisection of this very question, if it was interrupted."""
     same = BisectionRow.question == question_digest(question), col(BisectionRow.local_slots).is_not(None)

@@ -14,6 +14,7 @@ from sqlmodel import Session, SQLModel, create_engine
 
 from bisector.errors import InputError, MachineError
 from bisector.settings import Settings, make_private
+from bisector.store import tables  # noqa: F401 - it fills SQLModel.metadata
 
 if TYPE_CHECKING:
     from alembic.config import Config
@@ -107,8 +108,6 @@ class Database:
             return
         if stored is not None and stored not in known:
             raise MachineError(f"The database was written by a newer Bisector (format {stored}). Upgrade this one.")
-        from alembic import command
-
         with (self.settings.folder("locks") / "migration").open("a") as lock, self.engine.begin() as connection:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if self.is_sqlite:
@@ -117,7 +116,20 @@ class Database:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             else:
                 connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
-            command.upgrade(alembic_config(connection), "head")
+            if inspect(connection).get_table_names():
+                from alembic import command
+
+                command.upgrade(alembic_config(connection), "head")
+            else:
+                _create(connection, known[-1])
+
+
+def _create(connection: Connection, version: str) -> None:
+    """What the migrations would make of an empty database, in a tenth of their time."""
+    SQLModel.metadata.create_all(connection)
+    key = "CONSTRAINT alembic_version_pkc PRIMARY KEY (version_num)"
+    connection.exec_driver_sql(f"CREATE TABLE alembic_version (version_num VARCHAR(32) NOT NULL, {key})")
+    connection.execute(text("INSERT INTO alembic_version VALUES (:version)"), {"version": version})
 
 
 @contextlib.contextmanager

@@ -5,6 +5,8 @@ import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from sqlalchemy import bindparam
+from sqlalchemy import select as select_columns
 from sqlmodel import Session, col, delete, select, update
 
 from bisector import codec
@@ -68,7 +70,7 @@ def save(session: Session, packed: Packed, reuse_key: str | None) -> int:
     return row.id
 
 
-def request_of(row: TrialRow) -> Trial | Lookup:
+def request_of(row: summaries.TrialColumns) -> Trial | Lookup:
     return codec.decode(Trial, row.request) if row.kind == "run" else codec.decode(Lookup, row.request)
 
 
@@ -87,6 +89,22 @@ def entries(session: Session, bisection_id: str) -> list[Entry]:
         else:
             found.append(Entry(row, summary.lookup, answer=summary))
     return found
+
+
+_TRIAL = TrialRow.metadata.tables["trial"].c
+_FOR_PLANNING = (
+    select_columns(*(_TRIAL[name] for name in ("id", "kind", "request", "reused", "observation_id")))
+    .where(_TRIAL.bisection_id == bindparam("bisection"), _TRIAL.state != TrialState.CANCELLED)
+    .order_by(_TRIAL.id)
+)
+
+
+def for_planning(session: Session, bisection_id: str) -> list[Observation | Answer | Trial | Lookup]:
+    """As `entries`, several times as quickly: the result of each trial or, while it is pending, its request."""
+    session.flush()
+    rows = session.connection().execute(_FOR_PLANNING, {"bisection": bisection_id}).all()
+    decoded = summaries.decoded(session, bisection_id, rows)
+    return [decoded.get(row[0]) or request_of(row) for row in rows]
 
 
 def finished_trial(session: Session, bisection_id: str, trial_id: int) -> TrialRow:

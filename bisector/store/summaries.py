@@ -3,7 +3,9 @@
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
+from sqlalchemy import Row
 from sqlmodel import Session, col, select
 
 from bisector import codec
@@ -13,6 +15,8 @@ from bisector.trial import Answer, Observation, Trial
 # Of JSON text, besides that of the bisection in hand.
 _MOST_BYTES = 20 * 10**6
 _BATCH = 50
+# A whole row, or its id, kind, request, reused and observation_id.
+TrialColumns = TrialRow | Row[Any]
 
 
 @dataclass
@@ -26,7 +30,9 @@ _kept: dict[tuple[str, str], _Decoded] = {}
 _lock = threading.Lock()
 
 
-def decoded(session: Session, bisection_id: str, rows: Sequence[TrialRow]) -> Mapping[int | None, Observation | Answer]:
+def decoded(
+    session: Session, bisection_id: str, rows: Sequence[TrialColumns]
+) -> Mapping[int | None, Observation | Answer]:
     """The results of those rows that have one, by trial."""
     key = str(session.get_bind().engine.url), bisection_id
     with _lock:
@@ -34,7 +40,7 @@ def decoded(session: Session, bisection_id: str, rows: Sequence[TrialRow]) -> Ma
         while sum(other.size for other in _kept.values()) > _MOST_BYTES:
             del _kept[next(iter(_kept))]
         _kept[key] = own
-    missing = [row for row in rows if row.observation_id and row.id not in own.by_trial]
+    missing = [row for row in rows if row.id not in own.by_trial and row.observation_id]
     for start in range(0, len(missing), _BATCH):
         batch = missing[start : start + _BATCH]
         wanted = col(ObservationRow.id).in_([row.observation_id for row in batch])
@@ -46,7 +52,7 @@ def decoded(session: Session, bisection_id: str, rows: Sequence[TrialRow]) -> Ma
     return own.by_trial
 
 
-def observation(row: TrialRow, text: str) -> Observation:
+def observation(row: TrialColumns, text: str) -> Observation:
     """A reused run may have been made for another lock with the same pins, so it takes this row's request."""
     run = codec.decode(Observation, text)
     return replace(run, reused=True, trial=codec.decode(Trial, row.request)) if row.reused else run

@@ -6,7 +6,7 @@ import pytest
 from alembic import command
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlmodel import SQLModel, select, text, update
+from sqlmodel import SQLModel, inspect, select, text, update
 
 from bisector import engine
 from bisector.errors import MachineError
@@ -43,9 +43,28 @@ def expire(db):
     leases.sweep(db)
 
 
-def test_the_migrations_match_the_models(db):
-    with db.engine.connect() as connection:
+def schema(connection):
+    """With the names of its constraints, which a later migration may refer to."""
+    found = inspect(connection)
+    parts = found.get_foreign_keys, found.get_indexes, found.get_unique_constraints
+    return {
+        table: (
+            {column["name"]: (str(column["type"]), column["nullable"]) for column in found.get_columns(table)},
+            found.get_pk_constraint(table),
+            [sorted(part(table), key=lambda one: one["name"]) for part in parts],
+        )
+        for table in found.get_table_names()
+    }, connection.scalar(text("SELECT version_num FROM alembic_version"))
+
+
+def test_the_migrations_match_the_models_and_a_new_database(db):
+    with db.engine.begin() as connection:
+        new = schema(connection)
+        SQLModel.metadata.drop_all(connection)
+        connection.execute(text("DROP TABLE alembic_version"))
+        command.upgrade(alembic_config(connection), "head")
         assert compare_metadata(MigrationContext.configure(connection), SQLModel.metadata) == []
+        assert schema(connection) == new
 
 
 def test_an_older_format_is_upgraded_whole_and_a_newer_one_is_refused(db):

@@ -78,7 +78,7 @@ class Ledger:
 def sizes_of(folder: Path) -> tuple[int, int]:
     """(all of it, what no other folder links to)."""
     total = unshared = 0
-    for _, status in scratch.walk(folder):
+    for _, status in scratch.statuses(folder):
         total += status.st_blocks * 512
         if status.st_nlink == 1 or stat.S_ISDIR(status.st_mode):
             unshared += status.st_blocks * 512

@@ -1,6 +1,7 @@
 """Environments: one per recipe, built once under a lock and read-only afterwards."""
 
 import contextlib
+import itertools
 import json
 import re
 from collections.abc import Iterator, Sequence
@@ -15,14 +16,14 @@ from bisector.index.client import Index
 from bisector.settings import Settings
 from bisector.trial import Recipe
 from workers.environments import cache, eviction, interpreters, sdists, torch_builds
+from workers.environments.bytecode import Bytecode
 from workers.environments.repairs import repairs_for
 from workers.environments.resolution import GENERATION, Request, Resolver
 from workers.environments.uv import uv
 from workers.execution import scratch
-from workers.execution.processes import run_trusted
 from workers.execution.scratch import write_whole
-from workers.execution.task import Task, UntestableError
-from workers.execution.venv import PROBE, Venv
+from workers.execution.task import Task, UntestableError, try_lock
+from workers.execution.venv import PROBE, Interpreter, Venv
 
 
 def installed_files(venv: Venv, package: str) -> list[str]:
@@ -58,6 +59,11 @@ class Environments:
         if (known := self._record(request, imports, ())).exists():
             return codec.decode(Recipe, known.read_text())
         return self.resolver.resolve(replace(request, opaque=tuple(opaque)), task)
+
+    def accept(self, request: Request, imports: Sequence[str], recipe: Recipe) -> None:
+        """The foreseen recipe, once a trial has shown that it passes the import check."""
+        if not (known := self._record(request, imports, ())).exists():
+            write_whole(known, codec.encode(recipe))
 
     def _record(self, request: Request, imports: Sequence[str], repairs: tuple[str, ...]) -> Path:
         where = self._settings.index_url, self._settings.torch_index_url
@@ -110,11 +116,42 @@ class Environments:
             (venv.path / cache.MARKER).touch()
             yield venv
 
+    def fetch(self, recipe: Recipe, task: Task) -> None:
+        """Only bring its wheels into uv's cache."""
+        with self._staged(interpreters.obtain(self._settings, recipe.python, task)) as staged:
+            self._install(staged, recipe, task)
+
     def _build(self, venv: Venv, recipe: Recipe, label: str, task: Task) -> None:
+        if venv.path.exists():
+            scratch.remove(venv.path)
+        with self._staged(venv.interpreter) as staged:
+            self._install(staged, recipe, task)
+            staged.path.rename(venv.path)
+        Bytecode(self._settings, venv, recipe.python, label.partition("==")[0]).prepare(task)
+        cache.mark(self._settings, venv.path, recipe, label)
+
+    @contextlib.contextmanager
+    def _staged(self, interpreter: Interpreter) -> Iterator[Venv]:
+        """One of a few places to install in. At a path that it has not seen, uv first has to start the Python there."""
+        for number in itertools.count():
+            name = f"staged-{codec.digest(interpreter.executable.as_posix())[:8]}-{number}"
+            with try_lock(cache.use_lock(self._settings, name)) as is_free:
+                if is_free:
+                    staged = Venv(self._settings.folder("environments") / name, interpreter)
+                    try:
+                        yield staged
+                    finally:
+                        if staged.path.exists():
+                            scratch.remove(staged.path)
+                    return
+
+    def _install(self, venv: Venv, recipe: Recipe, task: Task) -> None:
         settings = self._settings
         task.activity = "installing"
-        scratch.remove(venv.path)
-        uv(settings, task, "venv", "--python", venv.interpreter.executable, venv.path)
+        # A worker that was killed may have left one.
+        if venv.path.exists():
+            scratch.remove(venv.path)
+        uv(settings, task, "venv", "--relocatable", "--python", venv.interpreter.executable, venv.path)
         (venv.path / "requirements.txt").write_text("".join(f"{pin}\n" for pin in recipe.pins))
         options = ["--python", str(venv.python), "--no-deps", "--no-build", "-r", str(venv.path / "requirements.txt")]
         options += torch_builds.uv_options(settings, recipe.torch_build, recipe.versions)
@@ -129,26 +166,6 @@ class Environments:
             except UntestableError as error:
                 if not self.resolver.solver.build_pinned(recipe, str(error), task):
                     raise
-        self._warm(venv, recipe, task)
-        # Compiled now, the files are not compiled by the import check or the trial as well.
-        if (listing := self._last_imported(recipe, label.partition("==")[0])).exists():
-            self._warm(venv, recipe, task, listing)
-        cache.mark(settings, venv.path, recipe, label)
-
-    def _last_imported(self, recipe: Recipe, package: str) -> Path:
-        """The files, from the root of its environment, that the last import check of this package loaded."""
-        return self._settings.folder(f"bytecode/{recipe.python}") / f"{package}.txt"
-
-    def compile(self, venv: Venv, recipe: Recipe, files: Sequence[str], task: Task) -> None:
-        """Give bytecode to these files, by their paths in the environment."""
-        with scratch.scratch(self._settings) as private:
-            (private / "files").write_text("\n".join(files), encoding="utf-8")
-            self._warm(venv, recipe, task, private / "files")
-
-    def _warm(self, venv: Venv, recipe: Recipe, task: Task, listing: Path | None = None) -> None:
-        store = self._settings.folder(f"bytecode/{recipe.python}")
-        arguments = [PROBE / "warm_bytecode.py", store, venv.path, *filter(None, [listing])]
-        run_trusted([str(venv.interpreter.executable), "-I", "-S", *map(str, arguments)], task, {"LANG": "C.UTF-8"})
 
     def _check_imports(
         self, venv: Venv, recipe: Recipe, package: str, imports: Sequence[str], task: Task
@@ -160,16 +177,15 @@ class Environments:
             if path.endswith("/__init__.py")
         ]
         modules = imports or [name for name in own if name == package.replace("-", "_")]
-        with scratch.scratch(self._settings) as folder, scratch.scratch(self._settings) as private:
+        with scratch.scratch(self._settings) as folder:
             report = folder / "report.json"
             venv.run(self._settings, task, venv.jail(folder), [PROBE / "check_imports.py", report, *modules])
             try:
                 found = json.loads(report.read_text()) if report.is_file() and not report.is_symlink() else {}
-                listing = private / "files"
-                listing.write_text("\n".join(path.removeprefix(f"{venv.path}/") for path in found["files"]))
+                root = f"{venv.path}/"
+                files = [path.removeprefix(root) for path in found["files"] if path.startswith(root)]
                 errors = {module: str(error) for module, error in found["errors"].items()}
             except (ValueError, KeyError, TypeError, AttributeError):
                 return {}
-            self._warm(venv, recipe, task, listing)
-            write_whole(self._last_imported(recipe, package), listing.read_text())
+        Bytecode(self._settings, venv, recipe.python, package).compile_imported(files, task)
         return errors

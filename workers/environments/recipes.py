@@ -38,6 +38,11 @@ class Recipes:
     settings: Settings
     environments: Environments
     cards: Sequence[Card]
+    # For a quick look ahead: what would have to be built is left out of the ends' recipes.
+    without_sdists: bool = False
+
+    def _resolve(self, request: Request, task: Task, retries: int | None = None) -> Recipe:
+        return self.environments.resolver.resolve(request, task, retries, without_sdists=self.without_sdists)
 
     def _request(self, job: Job, release: Release, python: str, kind: str) -> Request:
         spec = job.spec
@@ -66,13 +71,12 @@ class Recipes:
         problems: list[UntestableError] = []
         loosening: list[tuple[str, list[Recipe]]] = []
         kind = torch_builds.NIGHTLY if job.spec.nightly else ""
-        resolve = self.environments.resolver.resolve
         for python in pythons(job, releases[0]):
             try:
                 # What the GPU can run is asked once the build is chosen.
                 requests = [replace(self._request(job, release, python, kind), hardware=None) for release in releases]
                 with ThreadPoolExecutor() as pool:
-                    recipes = list(pool.map(lambda request: resolve(request, task), requests))
+                    recipes = list(pool.map(lambda request: self._resolve(request, task), requests))
                 if any(recipe.loosened for recipe in recipes):
                     loosening.append((python, recipes))
                     continue
@@ -104,7 +108,7 @@ class Recipes:
         for python in sorted(older, key=saved.__getitem__, reverse=True):
             if saved[python] > _WORTH_ANOTHER_PYTHON and interpreters.installed(self.settings, python):
                 with contextlib.suppress(UntestableError):
-                    others = [self.environments.resolver.resolve(replace(one, python=python), task) for one in requests]
+                    others = [self._resolve(replace(one, python=python), task) for one in requests]
                     if stock.large_builds(others) == wanted:
                         return python, others
         return None
@@ -115,13 +119,27 @@ class Recipes:
 
     def setup(self, job: Job, task: Task) -> Setup:
         spec, settings = job.spec, self.settings
-        ends = [job.releases[0], job.releases[-1]] if spec.good else [job.releases[-1]]
         asked = [self._request(job, end, spec.python or "", "") for end in (job.releases[0], job.releases[-1])]
         where = settings.index_url, settings.torch_index_url
         key = codec.digest(GENERATION, asked, spec.project, bool(spec.good), spec.gpus, spec.nightly, where)
         known = settings.folder("recipes") / f"setup-{key}.json"
         if known.exists():
             return codec.decode(Setup, known.read_text())
+        setup, _, will_hold = self._set_up(job, task)
+        if will_hold:
+            write_whole(known, codec.encode(setup))
+        return setup
+
+    def foreseen_ends(self, job: Job, task: Task) -> tuple[Setup, dict[str, Recipe]]:
+        """By version, with nothing installed or kept."""
+        setup, ends, _ = self._set_up(job, task)
+        requests = [self._request(job, end, recipe.python, setup.torch_build) for end, recipe in ends]
+        return setup, {end.version: self._resolve(one, task) for (end, _), one in zip(ends, requests, strict=True)}
+
+    def _set_up(self, job: Job, task: Task) -> tuple[Setup, list[tuple[Release, Recipe]], bool]:
+        """With the ends that resolve, and whether the same question will get the same setup another day."""
+        spec = job.spec
+        ends = [job.releases[0], job.releases[-1]] if spec.good else [job.releases[-1]]
         shared: str | None
         try:
             shared, recipes = self._python(job, ends, task)
@@ -132,9 +150,7 @@ class Recipes:
         build, remarks = self._torch_build(job, resolved, task)
         notes = [*(note for _, recipe in resolved for note in recipe.notes), *remarks]
         setup = Setup(shared if shared and spec.good else spec.python, build, notes=tuple(dict.fromkeys(notes)))
-        if shared and not remarks:
-            write_whole(known, codec.encode(setup))
-        return setup
+        return setup, resolved, bool(shared and not remarks)
 
     def _each_alone(self, job: Job, ends: Sequence[Release], task: Task) -> list[tuple[Release, Recipe]]:
         """Those that resolve. An end needs a Python that can be had."""
@@ -165,7 +181,7 @@ class Recipes:
         try:
             for request in requests:
                 asked = replace(self.with_build(job, request, kind), hardware=None)
-                self.environments.resolver.resolve(asked, task, retries=0)
+                self._resolve(asked, task, retries=0)
         except (MachineError, UntestableError):
             return "", ["PyTorch's index does not serve this whole range, so torch comes from the package index."]
         return kind, []
@@ -201,6 +217,11 @@ class Recipes:
                 return request, self.environments.foreseen(request, job.spec.imports, task, opaque)
         request = self._request(job, release, self.python(job, release, task), job.setup.torch_build)
         return request, self.environments.foreseen(request, job.spec.imports, task, opaque)
+
+    def accept(self, job: Job, version: str, recipe: Recipe) -> None:
+        """The foreseen recipe, once a trial has shown that it passes the import check."""
+        request = self._request(job, release_of(job, version), recipe.python, job.setup.torch_build)
+        self.environments.accept(request, job.spec.imports, recipe)
 
     def repaired(self, job: Job, version: str, recipe: Recipe, repairs: Sequence[str], task: Task) -> Recipe | None:
         """The release's recipe with more repairs, or None if they cannot be had or change nothing."""

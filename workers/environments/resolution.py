@@ -48,17 +48,19 @@ class Resolver:
         self.solver = Solver(settings, index)
         self._recent: dict[str, tuple[float, Recipe]] = {}
 
-    def resolve(self, request: Request, task: Task, retries: int | None = None) -> Recipe:
+    def resolve(
+        self, request: Request, task: Task, retries: int | None = None, *, without_sdists: bool = False
+    ) -> Recipe:
         """`retries` applies to PyTorch's index. An answer holds for as long as the pages that it came from."""
-        key, now = codec.digest(request), time.monotonic()
+        key, now = codec.digest(request, without_sdists), time.monotonic()
         self._recent = {k: kept for k, kept in self._recent.copy().items() if now - kept[0] < PAGE_SECONDS}
         if kept := self._recent.get(key):
             return kept[1]
-        recipe = self._resolve(request, task, retries)
+        recipe = self._resolve(request, task, retries, without_sdists)
         self._recent[key] = now, recipe
         return recipe
 
-    def _resolve(self, request: Request, task: Task, retries: int | None) -> Recipe:
+    def _resolve(self, request: Request, task: Task, retries: int | None, without_sdists: bool) -> Recipe:
         task.activity = "resolving dependencies"
         nightly = torch_builds.NIGHTLY if request.builds == (torch_builds.NIGHTLY,) else ""
         terms = Terms(
@@ -69,6 +71,7 @@ class Resolver:
             request.cutoff,
             build=nightly,
             opaque=request.opaque,
+            without_sdists=without_sdists,
         )
         solution, notes = self._solve(request, terms, task)
         if jaxlib := self._jaxlib(solution):

@@ -15,6 +15,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
+from pypi_simple import DistributionPackage
 
 from bisector.index.client import PAGE_SECONDS, Index, first_upload
 from bisector.settings import Settings
@@ -52,6 +53,7 @@ class Terms:
     """One question to uv. `days` are cut-offs of single packages, where None is no cut-off.
 
     `held` versions are binding, whatever their date, but install nothing; `preferred` ones yield where they must.
+    With `without_sdists`, what would have to be built is left out.
     """
 
     package: str
@@ -66,6 +68,7 @@ class Terms:
     build: str = ""
     retries: int | None = None
     opaque: tuple[str, ...] = ()
+    without_sdists: bool = False
 
 
 @dataclass(frozen=True)
@@ -84,6 +87,14 @@ class Solution:
                 reached.add(name)
                 pending += self.needs.get(name, ())
         return reached
+
+
+@dataclass(frozen=True)
+class _MissingWheel:
+    name: str
+    sdist: DistributionPackage
+    # The folder in the wheelhouse that is to hold it.
+    target: Path
 
 
 class Solver:
@@ -111,10 +122,12 @@ class Solver:
                 undated += names
             elif late := _pinned_and_missing(terms, problem):
                 terms = replace(terms, days={**terms.days, **dict.fromkeys(late)})
-            elif wheel := self._build_missing(terms, problem, built, task):
-                built[wheel.parent.name] = wheel
-            else:
+            elif not (missing := self._missing_wheel(terms, problem, built)):
                 break
+            elif terms.without_sdists:
+                terms = replace(terms, excluded=(*terms.excluded, missing.name))
+            else:
+                built[missing.name] = self._build(terms, missing, task)
         cause = problem.partition("cause: ")[2].partition(" hint: ")[0] or problem
         raise UntestableError(f"it does not install on Python {terms.python}: {cause[:400]}")
 
@@ -124,9 +137,10 @@ class Solver:
         house = sdists.wheelhouse(self._settings, recipe.python)
         for name, version in recipe.versions.items():
             if name in _lacking_wheels(problem) and not (house / name / version).exists():
-                return (
-                    self._build_missing(Terms(name, version, (), recipe.python, cutoff), problem, {}, task) is not None
-                )
+                terms = Terms(name, version, (), recipe.python, cutoff)
+                if missing := self._missing_wheel(terms, problem, {}):
+                    self._build(terms, missing, task)
+                return missing is not None
         return False
 
     def _compile(
@@ -198,7 +212,11 @@ class Solver:
                     built[folder.name] = path
         return built
 
-    def _build_missing(self, terms: Terms, problem: str, built: dict[str, Path], task: Task) -> Path | None:
+    def _build(self, terms: Terms, wheel: _MissingWheel, task: Task) -> Path:
+        sdists.build(self._settings, self._index, wheel.sdist, terms.python, terms.cutoff, wheel.target, task)
+        return wheel.target
+
+    def _missing_wheel(self, terms: Terms, problem: str, built: dict[str, Path]) -> _MissingWheel | None:
         for name in _lacking_wheels(problem):
             allowed = SpecifierSet()
             wanted = re.findall(rf"(?:depends on|require) {re.escape(name)}([=<>!~]\S*?)[,.]?(?:\s|$)", problem)
@@ -210,9 +228,8 @@ class Solver:
             # A package with Linux wheels for other Pythons is compiled, and the answer is another Python.
             compiled = any(map(is_compiled_for_here, files))
             target = sdists.wheelhouse(self._settings, terms.python) / name / str(version)
-            if sdist and not compiled and built.get(name) != target:
-                sdists.build(self._settings, self._index, sdist, terms.python, terms.cutoff, target, task)
-                return target
+            if sdist and not compiled and built.get(name) != target and name not in terms.excluded:
+                return _MissingWheel(name, sdist, target)
         return None
 
     def _declared(self, terms: Terms) -> list[str]:

@@ -11,11 +11,23 @@ from workers.environments.recipes import Recipes, release_of
 from workers.execution.task import DeclinedError, Task
 
 
-def for_trial(recipes: Recipes, index: Index, job: Job, trial: Trial, task: Task) -> Recipe:
-    """The limit is tried on ever fuller recipes, since from some mirrors even resolving fetches whole wheels."""
-    package, most_bytes = job.spec.package, math.inf if trial.most_bytes is None else trial.most_bytes
-    if release_of(job, trial.release).source or (most_bytes == math.inf and not trial.may_borrow):
+def for_trial(recipes: Recipes, index: Index, job: Job, trial: Trial, task: Task, *, checked: bool) -> Recipe:
+    """Unless it is `checked`, it has had no import check and may lack repairs."""
+    if release_of(job, trial.release).source:
         return recipes.recipe(job, trial.release, task)
+    if borrowed := _borrowed_within_limit(recipes, index, job, trial, task):
+        return borrowed
+    return recipes.recipe(job, trial.release, task) if checked else recipes.foreseen(job, trial.release, task)[1]
+
+
+def _borrowed_within_limit(recipes: Recipes, index: Index, job: Job, trial: Trial, task: Task) -> Recipe | None:
+    """None if the release runs with its own builds.
+
+    The limit is tried on ever fuller recipes, since from some mirrors even resolving fetches whole wheels.
+    """
+    package, most_bytes = job.spec.package, math.inf if trial.most_bytes is None else trial.most_bytes
+    if most_bytes == math.inf and not trial.may_borrow:
+        return None
     stock = Stock.here(recipes.settings)
 
     def afford(recipe: Recipe) -> None:
@@ -33,4 +45,4 @@ def for_trial(recipes: Recipes, index: Index, job: Job, trial: Trial, task: Task
             return recipe
     if most_bytes < math.inf:
         afford(recipes.foreseen(job, trial.release, task)[1])
-    return recipes.recipe(job, trial.release, task)
+    return None

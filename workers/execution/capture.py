@@ -14,7 +14,8 @@ from bisector.job import Figure
 from bisector.metrics import files, text
 from bisector.metrics.curves import TRACKERS, Curves
 from bisector.metrics.names import is_metric
-from bisector.metrics.tables import Tables
+from bisector.metrics.repeated_lines import LineReader
+from bisector.metrics.tables import FURTHEST_HEADER, Tables
 from bisector.metrics.text import Reading
 from bisector.repro.bundle import Repro
 from bisector.spec import Options, metric_name
@@ -33,6 +34,7 @@ _MOST_TESTS = 5000
 _MOST_CALLS = 100_000
 _MOST_GENERATORS = 20
 _MAY_HOLD_A_NUMBER = re.compile(rb"[0-9]|nan|inf", re.I)
+_LOWER_CASE_AND_ZEROS = bytes.maketrans(b"NAIF123456789", b"naif000000000")
 # Masking is slow, and most rows of a long table have no date, path, version or address.
 _MAY_NEED_A_MASK = re.compile(r"[:/]|\d[-_x]\w|\.\d+\.|(?<![.\d])\d{6}")
 _PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
@@ -70,6 +72,7 @@ class Capture:
         self._secrets = Secrets(options.env)
         self._transcript = Transcript({"bad_if": options.bad_if, "good_if": options.good_if}, options.metric)
         self._tables = {stderr: Tables() for stderr in (False, True)}
+        self._readers = {stderr: LineReader(options.metric, stderr) for stderr in (False, True)}
         self._read_on_request = False
         self._hands_a_seed, self._seeded_by = hands_a_seed, set[str]()
         self._generators: dict[str, set[str]] = {"unseeded": set(), "unreached": set()}
@@ -84,6 +87,7 @@ class Capture:
         self.memory = 0
         self.used_gpu = False
         self.drew = False
+        self.imported_all = False
         # The last step that a diagnosis asked for is over.
         self.is_traced_enough = False
         # The paths under /dev/shm that the probe saw opened for writing.
@@ -108,7 +112,8 @@ class Capture:
     def observed(self, ended: Observation) -> Observation:
         """With all that was captured, and without the values of --env."""
         series = self.curves.series()
-        for name, one in series.items() if self._read_on_request else ():
+        on_request = self._read_on_request or any(reader.has_read_on_request for reader in self._readers.values())
+        for name, one in series.items() if on_request else ():
             series[name] = replace(one, on_request=self._wanted in (name, one.part_of))
         steps = self.steps.steps()
         # A test that was stopped with its training has passed so far.
@@ -151,36 +156,39 @@ class Capture:
         if not stderr:
             # The paths of the scratch folder and the environment differ from run to run.
             self._output.update(self._paths.sub(b"", lines))
-        for raw in lines.splitlines():
-            line, is_row = text.plain(raw[-_LINE_BYTES:].decode(errors="replace")), False
+        transcript, tables, reader = self._transcript, self._tables[stderr], self._readers[stderr]
+        split = lines.splitlines()
+        if len(split) > FURTHEST_HEADER and _has_no_number(lines) and not transcript.needs_each_line(lines, stderr):
+            del split[:-FURTHEST_HEADER]
+        for raw in split:
+            line, row = text.plain(raw[-_LINE_BYTES:].decode("utf-8", "replace")), None
             if not _MAY_HOLD_A_NUMBER.search(raw):
-                self._tables[stderr].other_line(line)
-            elif line not in self._transcript.warning_lines:
-                is_row = bool(row := self._tables[stderr].row(line))
-                for reading in row or self._read_line(line, stderr):
-                    self._add(reading if self._transcript.is_own(line, reading) else reading._replace(own=False))
-            self._transcript.line(line, stderr, is_row)
+                tables.other_line(line)
+            elif line not in transcript.warning_lines:
+                row = tables.row(line)
+                for reading in row or reader.read(line) or self._read_nameless(line, stderr):
+                    self._add(reading if transcript.is_own(line, reading) else reading._replace(own=False))
+            transcript.line(line, stderr, bool(row))
 
-    def _read_line(self, line: str, stderr: bool) -> list[Reading]:
-        readings = text.read_line(line, self._wanted, stderr)
-        if self._wanted and not self._read_on_request:
-            self._read_on_request = len(readings) != len(text.read_line(line, None, stderr))
-        if readings or text.is_progress_bar(line) or text.is_warning(line):
-            return readings
+    def _read_nameless(self, line: str, stderr: bool) -> list[Reading]:
+        if text.is_progress_bar(line) or text.is_warning(line):
+            return []
         return self._tables[stderr].nameless_row(
             self._transcript.masked(line) if _MAY_NEED_A_MASK.search(line) else line
         )
 
     def _add(self, reading: Reading) -> None:
-        if not self._secrets.is_in(reading.name) and not self._secrets.is_in(reading.label):
-            self.curves.add(reading)
-            self.steps.saw(reading)
-            if self._latest is None or reading.name == self._latest.name or self._outranks(reading, self._latest):
-                self._latest = reading
-            if not self.lead_seconds and len(self._begun) < _MOST_TESTS:
-                if reading.name in self._begun:
-                    self.lead_seconds = time.monotonic() - self._started
-                self._begun.add(reading.name)
+        secrets = self._secrets
+        if secrets.may_be_in_names and (secrets.is_in(reading.name) or secrets.is_in(reading.label)):
+            return
+        self.curves.add(reading)
+        self.steps.saw(reading)
+        if self._latest is None or reading.name == self._latest.name or self._outranks(reading, self._latest):
+            self._latest = reading
+        if not self.lead_seconds and len(self._begun) < _MOST_TESTS:
+            if reading.name in self._begun:
+                self.lead_seconds = time.monotonic() - self._started
+            self._begun.add(reading.name)
 
     def _outranks(self, one: Reading, other: Reading) -> bool:
         return self.curves.priority(one.name) < self.curves.priority(other.name)
@@ -250,6 +258,8 @@ class Capture:
                 self.shared_memory_files.add(path)
             case ["uncompiled", path] if len(self.uncompiled) < _MOST_CALLS and path.isprintable():
                 self.uncompiled.add(path)
+            case ["imported"]:
+                self.imported_all = True
             case ["drew"]:
                 self.drew = True
             case ["traced"]:
@@ -323,6 +333,12 @@ class Capture:
         kind = next((kind for magic, kind in _PICTURES.items() if content.startswith(magic)), None)
         name = _printable(str(path.relative_to(self._folder)).partition("/")[2] or path.name)
         return Figure(name[-200:], kind, content) if kind else None
+
+
+def _has_no_number(lines: bytes) -> bool:
+    """As `_MAY_HOLD_A_NUMBER` would say, but ten times as quickly on a long text."""
+    plain = lines.translate(_LOWER_CASE_AND_ZEROS)
+    return not any(sign in plain for sign in (b"0", b"nan", b"inf"))
 
 
 def _printable(words: str) -> str:

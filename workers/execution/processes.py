@@ -28,6 +28,16 @@ _DEFAULT_SCRATCH_GB = 50
 _ALWAYS_ALLOWED_BYTES = 2 * 10**9
 # Enough for the error under a long traceback, or above pytest's summary.
 _LAST_BYTES = 1 << 15
+# After so many small reads, each waits a moment for more. Waking for every line takes longer than reading it.
+_MANY_READS, _SMALL_READ_BYTES, _GATHER_SECONDS = 1000, 4096, 0.002
+# Runs a tool, and kills its process group once the standard input closes, as it does when the worker dies. A trusted
+# tool stays in its group, so it does not need the supervisor, whose start takes as long as most calls of uv.
+_UNTIL_INPUT_CLOSES = """exec 3<&0
+"$@" 3<&- & tool=$!
+{ read -r line <&3; kill -s KILL 0; } >&- 2>&- & guard=$!
+wait $tool; code=$?
+kill -s KILL $guard; wait $guard 2>&-
+exit $code"""
 
 
 @dataclass(frozen=True)
@@ -110,6 +120,20 @@ class _Meter:
         return written > (chosen or _DEFAULT_SCRATCH_GB) * 1e9
 
 
+def _read_ready(streams: selectors.BaseSelector, listen: Listener, wake_fd: int | None) -> int:
+    """Waits a tick at most. Gives the number of bytes."""
+    count = 0
+    for key, _ in streams.select(_TICK_SECONDS):
+        if key.fd == wake_fd:
+            continue
+        if chunk := os.read(key.fd, 1 << 16):
+            count += len(chunk)
+            listen(chunk, key.data)
+        else:
+            streams.unregister(key.fileobj)
+    return count
+
+
 def _run(
     command: Sequence[str],
     variables: Mapping[str, str],
@@ -123,6 +147,7 @@ def _run(
 ) -> Exit:
     task.check()
     ended_by: Ending | None = None
+    small_reads = 0
     pipe, inherited = subprocess.PIPE, () if status_fd is None else (status_fd,)
     with (
         subprocess.Popen(
@@ -155,13 +180,10 @@ def _run(
         try:
             # The wrapper holds both pipes, so they close only when all is over.
             while streams.get_map().keys() - {wake_fd}:
-                for key, _ in streams.select(_TICK_SECONDS):
-                    if key.fd == wake_fd:
-                        continue
-                    if chunk := os.read(key.fd, 1 << 16):
-                        listen(chunk, key.data)
-                    else:
-                        streams.unregister(key.fileobj)
+                if 0 < _read_ready(streams, listen, wake_fd) < _SMALL_READ_BYTES and wake_fd is None:
+                    small_reads += 1
+                    if small_reads > _MANY_READS:
+                        time.sleep(_GATHER_SECONDS)
                 task.check()
                 wanted = enough()
                 if ended_by is None and streams.get_map().keys() - {wake_fd}:
@@ -184,7 +206,8 @@ def run_trusted(
         if listen:
             listen(chunk, stderr)
 
-    result = _run(sandbox.supervised(command), variables, Path("/"), task, keep, _Meter(Limits(seconds=4 * 3600), task))
+    guarded = ["/bin/sh", "-c", _UNTIL_INPUT_CLOSES, "sh", *command]
+    result = _run(guarded, variables, Path("/"), task, keep, _Meter(Limits(seconds=4 * 3600), task))
     return result.code, streams[0].decode(errors="replace"), streams[1].decode(errors="replace")
 
 
@@ -208,7 +231,8 @@ def run_confined(
     def keep(chunk: bytes, stderr: bool) -> None:
         if stderr and not first_error:
             first_error.extend(chunk[:500])
-        last_output[:] = (last_output + chunk)[-_LAST_BYTES:]
+        last_output.extend(chunk)
+        del last_output[:-_LAST_BYTES]
         listen(chunk, stderr)
 
     shm = None if level == "bubblewrap" else shm or HostSharedMemory()

@@ -146,7 +146,7 @@ def run_trial(
         fitting = psutil.virtual_memory().available // (2 * observation.memory or math.inf)
         observation = replace(observation, side_by_side=max(1, min(resources.side_by_side, int(fitting))))
     curves = {name: curve.points() for name, curve in capture.curves.named().items()}
-    return Result(observation, curves, capture.log, figures, sorted(capture.uncompiled), contents)
+    return Result(observation, curves, capture.log, figures, sorted(capture.uncompiled), contents, capture.imported_all)
 
 
 @contextlib.contextmanager
@@ -205,6 +205,7 @@ def _jail(
         "BISECTOR_SEED": str(trial.seed),
         "BISECTOR_MOVED_SEEDS": " ".join(map(str, sorted(moved))),
         "BISECTOR_PROBE": str(folder),
+        "BISECTOR_PROBE_IMPORTS": " ".join(spec.imports),
         "BISECTOR_PROBE_TRACE": "1" if trial.trace else "",
         "BISECTOR_PROBE_TRACING": codec.encode(trial.tracing) if trial.tracing else "",
     }

@@ -105,13 +105,13 @@ def network_variables() -> dict[str, str]:
     return variables | {name: os.environ[name] for name in _PROXY_VARIABLES if "@" not in os.environ.get(name, "@")}
 
 
-def supervised(command: Sequence[str], rules: str = "-") -> list[str]:
+def _supervised(command: Sequence[str], rules: str = "-") -> list[str]:
     return [sys.executable, "-I", "-S", supervisor.__file__, rules, *command]
 
 
 def wrap(command: Sequence[str], jail: Jail, sandbox: SandboxLevel, status_fd: int) -> list[str]:
     if sandbox == "none":
-        return supervised(command)
+        return _supervised(command)
     readable = [*_SYSTEM, *map(str, jail.readable)]
     if jail.network:
         certificates = [os.environ.get(name, "") for name in _CERTIFICATE_VARIABLES]
@@ -129,7 +129,7 @@ def _under_landlock(command: Sequence[str], jail: Jail, readable: list[str], wri
     if jail.devices:
         # CUDA names its threads through /proc.
         rules["write"].append("/proc")
-    return supervised(command, json.dumps(rules))
+    return _supervised(command, json.dumps(rules))
 
 
 def _under_bubblewrap(

@@ -33,17 +33,28 @@ def remove(*paths: Path) -> None:
         subprocess.run(delete, capture_output=True, check=False)
 
 
-def walk(folder: Path) -> Iterator[tuple[Path, os.stat_result]]:
+def entries(folder: Path) -> Iterator[os.DirEntry[str]]:
     """All that is beneath a folder and can be opened by its path. It follows no link and, unlike os.walk, never
     recurses."""
     pending = [str(folder)]
     while pending:
-        with contextlib.suppress(OSError), os.scandir(pending.pop()) as entries:
-            for entry in entries:
-                with contextlib.suppress(OSError):
-                    yield Path(entry.path), entry.stat(follow_symlinks=False)
-                    if entry.is_dir(follow_symlinks=False):
-                        pending.append(entry.path)
+        with contextlib.suppress(OSError), os.scandir(pending.pop()) as found:
+            for entry in found:
+                yield entry
+                if entry.is_dir(follow_symlinks=False):
+                    pending.append(entry.path)
+
+
+def statuses(folder: Path) -> Iterator[tuple[str, os.stat_result]]:
+    for entry in entries(folder):
+        try:
+            yield entry.path, entry.stat(follow_symlinks=False)
+        except OSError:
+            continue
+
+
+def walk(folder: Path) -> Iterator[tuple[Path, os.stat_result]]:
+    return ((Path(path), status) for path, status in statuses(folder))
 
 
 @contextlib.contextmanager

@@ -22,6 +22,8 @@ class Secrets:
             for spelling in (part, repr(part)[1:-1], quote(part, safe=""))
         }
         self._pattern = re.compile("|".join(map(re.escape, sorted(self._names, key=len, reverse=True))))
+        self._long = [spelling.lower() for spelling in self._names if len(spelling) >= 8]
+        self.may_be_in_names = bool(self._long)
 
     def masked(self, value: T) -> T:
         """A text, or a record of texts, with `$NAME` for each value."""
@@ -42,4 +44,4 @@ class Secrets:
 
     def is_in(self, name: str) -> bool:
         """Whether a series got its name from a value that is too long to be a mere word such as `train`."""
-        return any(len(spelling) >= 8 and spelling.lower() in name for spelling in self._names)
+        return any(spelling in name for spelling in self._long)

@@ -34,6 +34,9 @@ class _Writer(NamedTuple):
     is_main_thread: bool = True
 
 
+_ANY_WRITER = _Writer()
+
+
 class _Key(NamedTuple):
     writer: _Writer
     name: str
@@ -135,7 +138,11 @@ class StepCounter:
     def saw(self, reading: Reading) -> None:
         """Any value that was captured. Under a prefix, the probe has asked about it before."""
         if self._prefix is None and not self._has_optimizer and reading.source not in _NOT_BY_STEPS:
-            self._add(_Key(_Writer(), reading.name, reading.label), reading.step)
+            # A plain tuple finds the same entry, and is quicker to make.
+            if curve := self._curves.get((_ANY_WRITER, reading.name, reading.label)):  # type: ignore[call-overload]
+                curve.add(reading.step)
+            else:
+                self._add(_Key(_ANY_WRITER, reading.name, reading.label), reading.step)
 
     def _read(self, line: str, stderr: bool) -> Iterator[Reading]:
         if not text.is_progress_bar(line) and not text.is_warning(line):

@@ -33,6 +33,7 @@ class Transcript:
     def __init__(self, patterns: Mapping[str, str | None], wanted: str | None) -> None:
         """`patterns` are those of `bad_if` and `good_if`, and `wanted` is the metric that was asked for."""
         self._wanted, self._tables, self._started = wanted, Tables(), time.monotonic()
+        # Those that have not matched yet.
         self._patterns = {name: regex.compile(pattern) for name, pattern in patterns.items() if pattern}
         self._matches: dict[str, str] = {}
         # By place: the lines of the main thread in order, and those of other threads and processes in none.
@@ -54,27 +55,37 @@ class Transcript:
 
     def is_own(self, line: str, reading: Reading) -> bool:
         """Whether the repro's own code printed it. It has to be asked before `line`."""
-        is_own_name = (reading.name.partition("@")[0], reading.label) in self._own_metrics
-        return self._said_by_repro[line] > 0 or (is_own_name and not self._knows_each_line)
+        if not self._knows_each_line and (reading.name.partition("@")[0], reading.label) in self._own_metrics:
+            return True
+        return self._said_by_repro.get(line, 0) > 0
+
+    def needs_each_line(self, lines: bytes, stderr: bool) -> bool:
+        """Of lines that hold no number. If not, only the last few matter."""
+        has_room = not stderr and len(self._library) < _MOST_LIBRARY_LINES
+        return has_room or bool(self._patterns) or b"Warning" in lines
 
     def line(self, line: str, stderr: bool, is_row: bool) -> None:
-        """Any line of the output. The curves speak for a row of a table."""
-        line = text.plain(line)
-        for name in self._patterns.keys() - self._matches.keys():
-            try:
-                if self._patterns[name].search(line, timeout=_PATTERN_SECONDS, concurrent=True):
-                    self._matches[name] = line.strip()[:_LINE_LENGTH]
-            except TimeoutError:
-                raise UntestableError(f"{name} takes over {_PATTERN_SECONDS} s on one line; simplify it") from None
+        """Any line of the output, without colour. The curves speak for a row of a table."""
+        if self._patterns:
+            self._match(line)
         if not line.strip():
             return
         self._last.append(line[:200])
         if "Warning: " in line and len(self._warnings) < _MOST_WARNINGS and (warning := _WARNING.search(line)):
             self._warnings[self.masked(warning[1][:_LONGEST_WARNING])] = None
-        elif self._said_by_repro[line]:
+        elif self._said_by_repro.get(line):
             self._said_by_repro[line] -= 1
         elif not (stderr or is_row) and len(self._library) < _MOST_LIBRARY_LINES and not text.is_progress_bar(line):
             self._library.append(self.masked(text.without_metrics(line[:_LINE_LENGTH])))
+
+    def _match(self, line: str) -> None:
+        for name, pattern in list(self._patterns.items()):
+            try:
+                if pattern.search(line, timeout=_PATTERN_SECONDS, concurrent=True):
+                    self._matches[name] = line.strip()[:_LINE_LENGTH]
+                    del self._patterns[name]
+            except TimeoutError:
+                raise UntestableError(f"{name} takes over {_PATTERN_SECONDS} s on one line; simplify it") from None
 
     def own_line(self, place: str, line: str, in_order: bool) -> None:
         """A line that the repro's own code printed. It is told before the output itself arrives."""

@@ -160,8 +160,16 @@ def _report_uncompiled() -> None:
             _send("uncompiled", source[len(sys.prefix) + 1 :])
 
 
+def _report_imported() -> None:
+    """A module whose import failed is not kept."""
+    wanted = os.environ.get("BISECTOR_PROBE_IMPORTS", "").split()
+    if wanted and all(sys.modules.get(name) is not None for name in wanted):
+        _send("imported")
+
+
 def _finish() -> None:
-    for finish in (_metrics.flush, _printing.finish, _seeds.finish, _figures.finish, _report_uncompiled):
+    reports = _report_uncompiled, _report_imported
+    for finish in (_metrics.flush, _printing.finish, _seeds.finish, _figures.finish, *reports):
         _quietly(finish)
     if _is_root_process():
         _send("finished")
@@ -238,8 +246,8 @@ def start() -> None:
     for name in [name for name in hooks if name in sys.modules]:
         _quietly(hooks.pop(name), sys.modules[name])
     sys.meta_path.insert(0, _AfterImport(hooks))
-    _quietly(_printing.watch, sys.stdout, lambda text: _steps.before_write(False, text))
-    _quietly(_printing.watch, sys.stderr, lambda text: _steps.before_write(True, text))
+    _quietly(_printing.watch, sys.stdout, _steps.line_watcher(False))
+    _quietly(_printing.watch, sys.stderr, _steps.line_watcher(True))
     sys.excepthook = _on_uncaught
     atexit.register(_quietly, _on_exit)
     if os.environ.get("BISECTOR_PROBE_SHM") and hasattr(sys, "addaudithook"):

@@ -14,7 +14,7 @@ import time
 
 MYPY = False
 if MYPY:
-    from typing import Any, Callable, Dict, Iterable, Iterator
+    from typing import Any, Callable, Dict, Iterable, Iterator, Optional
 
 GO_ON, STOP = b"g", b"s"
 _KERAS_MODULES = (
@@ -220,7 +220,11 @@ class Steps:
 
     # Curves
 
-    def before_write(self, stderr: bool, text: str) -> None:
+    def line_watcher(self, stderr: bool) -> "Optional[Callable[[str], None]]":
+        """None if the whole training runs, which spares every write a call."""
+        return (lambda text: self._before_write(stderr, text)) if self._asks else None
+
+    def _before_write(self, stderr: bool, text: str) -> None:
         if self._asks:
             writer = stderr, _thread.get_ident()
             *lines, rest = (self._unfinished.pop(writer, "") + text).replace("\r", "\n").split("\n")

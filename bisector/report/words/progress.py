@@ -5,13 +5,14 @@ from dataclasses import replace
 
 from bisector import tuning
 from bisector.context import Context
+from bisector.report.words import findings
 from bisector.report.words.symptoms import described, final_level_note, title, why_untestable
 from bisector.runs.exact import Runs
 from bisector.search import borrowing
 from bisector.search.bad_releases import faults
 from bisector.search.belief import Belief
 from bisector.search.boundary import Boundary
-from bisector.search.conclusion import Conclusion
+from bisector.search.conclusion import Conclusion, likely_answer
 from bisector.search.ends import ComparedEnds
 from bisector.search.history import History
 from bisector.search.search import Search
@@ -35,7 +36,15 @@ def progress(context: Context) -> Progress | None:
             shown.marks[candidate] = replace(
                 mark, detail=f"with {' and '.join(map(str, runs[0].loans))}: {mark.detail}"
             )
-    return replace(shown, prefix=context.find(Prefix))
+    return replace(shown, prefix=context.find(Prefix), awaiting_audit=_awaiting_audit(context))
+
+
+def _awaiting_audit(context: Context) -> str | None:
+    found = context.find(Search)
+    if found is None or (boundary := likely_answer(found)) is None:
+        return None
+    rest = "The other releases" if context.spec.all else "Earlier releases"
+    return f"Awaiting the audit: {findings.sentence(boundary, leads=True)} {rest} are being run, and may change this."
 
 
 def _beliefs(context: Context) -> list[Belief]:
