@@ -36,6 +36,38 @@ def bisect(*words: str) -> tuple[dict[str, Any], float]:
     return json.loads(done.stdout), time.monotonic() - started
 
 
+def _is_right(case: dict[str, Any], result: dict[str, Any]) -> bool:
+    """Where the explanation gives no name, it gives no wrong one."""
+    culprit, operation = result["culprit"] or {}, (result["diagnosis"] or {}).get("operation") or {}
+    commit = culprit.get("commit")
+    return (
+        result["suspects"] == case.get("suspects", [case["expect"]])
+        and culprit.get("package", case["culprit"]) == case["culprit"]
+        and (not commit or "commit" not in case or case["commit"] in (*commit["suspects"], commit["picked_from"]))
+        and operation.get("name") in (None, case.get("operation"))
+    )
+
+
+def _traced_to(result: dict[str, Any]) -> list[str]:
+    """The package, the commit, and the lines or the operation."""
+    if not (culprit := result["culprit"]):
+        return ["", "", ""]
+    commit, operation = culprit["commit"], (result["diagnosis"] or {}).get("operation")
+    named = ""
+    if commit and len(commit["suspects"]) > 1:
+        named = f"one of {len(commit['suspects'])}"
+    elif commit:
+        named = commit["sha"][:10] + (f", #{commit['pull_request']}" if commit["pull_request"] else "")
+    where = ", ".join(f"`{Path(file).name}`" for file in culprit["files"])
+    if operation:
+        where = f"`{operation['name']}`, {operation['pass']}"
+    elif culprit["narrowed"] == "hunks":
+        where = f"lines of {where}"
+    elif culprit["narrowed"] == "compiled":
+        where = "compiled code"
+    return [f"{culprit['package']} {culprit['first']}", named, where]
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other options are passed to `bisector run`.")
     parser.add_argument("--only", nargs="+", default=[""], help="parts of the names of cases to run")
@@ -43,32 +75,18 @@ def main() -> int:
         "--explain", action="store_true", help="also look for the culprit, and check its package, commit and operation"
     )
     chosen, extra = parser.parse_known_args()
-    print(
-        "| case | expected | answer | runs | environments | seconds | culprit | first difference |\n" + "|---" * 8 + "|"
-    )
+    print("| Case | Answer | Package | Commit | Lines or operation | Runs | Seconds |\n" + "|---" * 7 + "|")
     wrong = 0
     for folder in dict.fromkeys(
         path for part in chosen.only for path in sorted(CASES.glob(f"*{part}*".replace("**", "*")))
     ):
-        case = tomllib.loads((folder / "case.toml").read_text())
         result, seconds = bisect(*arguments(folder), *extra, *([] if chosen.explain else ["--no-explain"]))
-        expected, culprit = case.get("suspects", [case["expect"]]), result["culprit"] or {}
-        right = result["suspects"] == expected and culprit.get("package", case["culprit"]) == case["culprit"]
-        commit = culprit.get("commit") or {}
-        if commit and "commit" in case:
-            right = right and case["commit"] in (*commit["suspects"], commit["picked_from"])
-        operation, step = ((result.get("diagnosis") or {}).get(key) or {} for key in ("operation", "first_step"))
-        # As with the culprit, no name is not a wrong one.
-        right = right and operation.get("name") in (None, case.get("operation"))
-        if not right:
+        answer = ", ".join(result["suspects"])
+        if not _is_right(tomllib.loads((folder / "case.toml").read_text()), result):
             wrong += 1
-        answer = ", ".join(result["suspects"]) + ("" if right else f" WRONG: {result['message']}")
-        where = culprit.get("package", ""), culprit.get("first", ""), commit.get("sha", "")[:10]
-        blamed = " ".join(filter(None, [*where, *culprit.get("files", []), operation.get("name")]))
-        cells = [folder.name, ", ".join(expected), answer, result["runs"] + result["reused"], result["environments"]]
-        print(
-            "|", " | ".join(map(str, [*cells, round(seconds), blamed.strip(), step.get("what", "")])), "|", flush=True
-        )
+            answer += f" WRONG: {result['message']}"
+        cells = [folder.name, answer, *_traced_to(result), result["runs"] + result["reused"], round(seconds)]
+        print("|", " | ".join(map(str, cells)), "|", flush=True)
     return int(bool(wrong))
 
 

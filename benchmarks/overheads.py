@@ -100,8 +100,8 @@ def _on_toy_releases(folder: Path, index: PackageIndex) -> Iterator[Row]:
     added = 1000 * (seconds / runs - _seconds([str(python), str(folder / "repro.py")], 20))
     yield Row("a warm trial, with its share of start-up", f"adds {added:.0f} ms", "150 ms", added < 150)
     for name, repro in FLOODS.items():
-        runs, seconds, peak = run(repro, "--max-runs=2")
-        yield Row(f"a script that prints {name}", f"{peak:.0f} MB, {seconds / runs:.0f} s", "300 MB", peak < 300)
+        _, _, peak = run(repro, "--max-runs=2")
+        yield Row(f"peak memory with a script that prints {name}", f"{peak:.0f} MB", "300 MB", peak < 300)
 
 
 def _capture(folder: Path) -> Row:

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,12 +20,13 @@ from tests.rig.fleet import ROOT, variables
 
 @dataclass(frozen=True)
 class Run:
-    """`received` is all that came in over the network meanwhile."""
+    """`received` is all that came in over the network meanwhile. A name may come before the audit, or at the end."""
 
     settings: Settings
     result: dict
     seconds: float
     received: int
+    seconds_to_a_name: float
 
     # Opening the database migrates it, after which an earlier commit refuses it.
     @property
@@ -61,17 +62,28 @@ class Product:
         downloads = {"python_downloads": str(settings.python_downloads)}
         return variables(**chosen | downloads | more) | {"PYTHONPATH": str(self.tree)}
 
-    def run(self, settings: Settings, *words: str) -> subprocess.CompletedProcess[str]:
-        command = [*self.command, "run", *words, "--no-explain", "--json"]
-        return subprocess.run(command, env=self.variables(settings), capture_output=True, text=True)
+    def _asking(self, words: Sequence[str], explain: bool = False) -> list[str]:
+        return [*self.command, "run", *words, *([] if explain else ["--no-explain"]), "--json"]
 
-    def bisect(self, settings: Settings, *words: str) -> Run:
+    def run(self, settings: Settings, *words: str) -> subprocess.CompletedProcess[str]:
+        return subprocess.run(self._asking(words), env=self.variables(settings), capture_output=True, text=True)
+
+    def bisect(self, settings: Settings, *words: str, explain: bool = False) -> Run:
         """It has to find a release or a range."""
         before, started = received(), time.monotonic()
-        done = self.run(settings, *words)
-        if done.returncode:
-            raise RuntimeError(done.stdout + done.stderr)
-        return Run(settings, json.loads(done.stdout), time.monotonic() - started, received() - before)
+        with tempfile.TemporaryFile("w+") as output:
+            streams = {"stdout": output, "stderr": subprocess.PIPE, "text": True}
+            with subprocess.Popen(self._asking(words, explain), env=self.variables(settings), **streams) as process:
+                progress = [(time.monotonic() - started, line) for line in process.stderr]
+            seconds = time.monotonic() - started
+            output.seek(0)
+            printed = output.read()
+        if process.returncode:
+            raise RuntimeError(printed + "".join(line for _, line in progress))
+        result = json.loads(printed)
+        naming = f"Awaiting the audit: {result['package']} {result['first']} is "
+        named = next((when for when, line in progress if line.startswith(naming)), seconds)
+        return Run(settings, result, seconds, received() - before, named)
 
 
 @contextlib.contextmanager

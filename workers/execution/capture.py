@@ -158,11 +158,12 @@ class Capture:
             self._output.update(self._paths.sub(b"", lines))
         transcript, tables, reader = self._transcript, self._tables[stderr], self._readers[stderr]
         split = lines.splitlines()
-        if len(split) > FURTHEST_HEADER and _has_no_number(lines) and not transcript.needs_each_line(lines, stderr):
+        is_only_words = len(split) > FURTHEST_HEADER and _has_no_number(lines)
+        if is_only_words and not transcript.needs_each_line(lines, stderr):
             del split[:-FURTHEST_HEADER]
         for raw in split:
             line, row = text.plain(raw[-_LINE_BYTES:].decode("utf-8", "replace")), None
-            if not _MAY_HOLD_A_NUMBER.search(raw):
+            if is_only_words or not _MAY_HOLD_A_NUMBER.search(raw):
                 tables.other_line(line)
             elif line not in transcript.warning_lines:
                 row = tables.row(line)
