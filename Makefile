@@ -20,10 +20,10 @@ demo: install
 
 # Two workers more than there are cores, since many tests wait for a process or a lease.
 # Without bytecode, each of thousands of trials and commands would compile its source: neither the sandbox nor
-# PYTHONDONTWRITEBYTECODE lets them keep it.
+# PYTHONDONTWRITEBYTECODE lets them keep it. NumPy's idle threads would spin beside the planner's tiny arrays.
 test: tools
 	$(BIN)/python -m compileall -q api bisector cli migrations workers
-	$(BIN)/pytest -q -n $$(($$(nproc) + 2)) --maxprocesses 4 --dist worksteal $(ARGS)
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n $$(($$(nproc) + 2)) --maxprocesses 4 --dist worksteal $(ARGS)
 
 lint: install
 	$(BIN)/ruff check

@@ -85,6 +85,8 @@ class Machine:
 
     values: dict
     folder: object
+    # Whether every `run` is a process of its own.
+    as_a_process: bool = False
 
     @property
     def settings(self):
@@ -137,7 +139,8 @@ class Machine:
         return subprocess.CompletedProcess(arguments, ended.value.code, out.getvalue(), err.getvalue())
 
     def cli(self, *arguments, stdin="", **options):
-        if arguments[0] in ("show", "list", "logs") and not options and "--server" not in arguments:
+        is_quicker_here = arguments[0] in ("show", "list", "logs") or (arguments[0] == "run" and not self.as_a_process)
+        if is_quicker_here and not (options or stdin) and "--server" not in arguments:
             return self.cli_here(*arguments)
         process = self.start(*arguments, **options)
         out, err = process.communicate(stdin, timeout=600)

@@ -11,7 +11,7 @@ from functools import partial
 from bisector.errors import MachineError
 from bisector.job import Job
 from bisector.trial import Trial
-from workers.environments.downloads import HEAVY_BYTES
+from workers.environments import downloads
 from workers.execution.task import DeclinedError, StoppedError, Task, UntestableError
 
 
@@ -20,15 +20,15 @@ class _Try:
     """When to start a build: after so many seconds of the trial or, with `of_the_run`, of its repro."""
 
     seconds: float
-    most_bytes: float
+    only_if_small: bool = False
     of_the_run: bool = True
 
 
 # A step of the search has two possible successors. So neither is built beside a trial that is over at once, and a large
 # one only beside a run that is likely to leave time for that. The trial's own download may make a large one small.
-_AT_ONCE = [_Try(0.0, math.inf, of_the_run=False)]
-_BESIDE_A_LONG_RUN = [_Try(10.0, math.inf)]
-_IN_A_SEARCH = [_Try(0.3, HEAVY_BYTES, of_the_run=False), _Try(0.5, HEAVY_BYTES), *_BESIDE_A_LONG_RUN]
+_AT_ONCE = [_Try(0.0, of_the_run=False)]
+_BESIDE_A_LONG_RUN = [_Try(10.0)]
+_IN_A_SEARCH = [_Try(0.6, only_if_small=True, of_the_run=False), _Try(0.5, only_if_small=True), *_BESIDE_A_LONG_RUN]
 
 
 @dataclass
@@ -123,8 +123,9 @@ class Prefetcher:
                 if task.stop.wait(0.05) or beside.is_over:
                     raise StoppedError
             build.is_under_way, build.began = True, time.monotonic()
+            most_bytes = min(allowed, downloads.HEAVY_BYTES) if one.only_if_small else allowed
             with contextlib.suppress(DeclinedError):
-                return self._build(job, replace(trial, most_bytes=min(allowed, one.most_bytes)), task)
+                return self._build(job, replace(trial, most_bytes=most_bytes), task)
             build.is_under_way = False
         raise StoppedError
 

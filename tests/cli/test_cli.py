@@ -16,7 +16,8 @@ RANGE = ["--package", "toy", "--good", "1.0.0", "--bad", "1.3.2", "--audit", "0"
 
 
 @pytest.fixture(autouse=True)
-def repros(tmp_path):
+def repros(tmp_path, machine):
+    machine.as_a_process = True
     for name, code in {"crash.py": CRASH, "train.py": TRAINING, "broken.py": "import toy\nif"}.items():
         (tmp_path / name).write_text(code)
 

@@ -93,6 +93,6 @@ def test_a_lost_answer_makes_no_second_comment_and_a_long_report_is_cut_between_
 
 def test_no_text_of_a_pull_request_reaches_a_shell_and_the_workflow_is_short():
     assert not any("${{" in step.get("run", "") for step in ACTION["runs"]["steps"])
-    workflow = re.search(r"(?s)```yaml\n(.*?)```", (ROOT / "README.md").read_text())[1]
+    workflow = re.search(r"(?s)```yaml\n(.*?)```", (ROOT / "docs/check.md").read_text())[1]
     # YAML reads the key `on` as true.
     assert len(workflow.splitlines()) <= 15 and set(yaml.safe_load(workflow)[True]) == {"pull_request", "push"}

@@ -63,11 +63,14 @@ print("end", end="")"""
 
 def test_a_module_that_is_imported_late_is_compiled_for_the_next_run(machine, own_index):
     for version in ("1.0", "2.0"):
-        own_index.publish("lazy", version, "def fit():\n    from lazy import late", files={"lazy/late.py": ""})
+        late = {"lazy/late.py": "x = 0\n" * 2000}
+        own_index.publish("lazy", version, "def fit():\n    from lazy import late", files=late)
     machine.values |= {"index_url": own_index.simple}
     repro = "import lazy, os\nlazy.fit()\nprint(f'loss={int(os.path.exists(lazy.late.__cached__))}')"
     report = machine.bisect(repro, package="lazy", good="1.0", bad="2.0", max_runs=4)
-    assert [run.series["loss"].tail for run in machine.observations(report) if run.trial.release == "2.0"][:2] == [0, 1]
+    first, *others = machine.observations(report)
+    second_of_its_release = [run for run in others if run.trial.release == "2.0"][1]
+    assert [run.series["loss"].tail for run in (first, second_of_its_release)] == [0, 1]
 
 
 def test_noise_after_the_error_does_not_replace_it(machine):
