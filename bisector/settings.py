@@ -1,6 +1,7 @@
 """Settings, read from BISECTOR_* variables."""
 
 import contextlib
+import os
 import shutil
 import stat
 from pathlib import Path
@@ -68,6 +69,8 @@ class Settings(BaseSettings):
     def folder(self, name: str = "") -> Path:
         path = self.home.expanduser().resolve()
         try:
+            if name and _is_private_folder(os.path.join(path, name.partition("/")[0])) and (path / name).is_dir():
+                return path / name
             # Repros, logs and the token are nobody else's business.
             path.mkdir(mode=0o700, parents=True, exist_ok=True)
             (path / name).mkdir(parents=True, exist_ok=True)
@@ -82,6 +85,11 @@ class Settings(BaseSettings):
         if self.cache_gb is not None:
             return int(self.cache_gb * 1e9)
         return min(40 * 10**9, (shutil.disk_usage(self.folder()).free + used) // 2)
+
+
+def _is_private_folder(path: str) -> bool:
+    """Each trial asks for dozens of folders, and looking is quicker than making sure."""
+    return os.path.isdir(path) and not stat.S_IMODE(os.stat(path).st_mode) & 0o077
 
 
 def make_private(path: Path) -> None:

@@ -64,9 +64,10 @@ class EarlyDownloads:
                 self._downloads.append(self._prefetcher.start(self._job, version, work, task.scratch_gb))
 
     def _get(self, version: str, recipe: Recipe, task: Task) -> None:
-        with node_lock.share(self._recipes.settings, task):
-            self._recipes.environments.fetch(recipe, task)
-        self._is_set_up.wait()
-        task.check()
-        assert self._setup
-        self._build(replace(self._job, setup=self._setup), Trial(version, purpose="ends"), task)
+        with contextlib.ExitStack() as held:
+            with node_lock.share(self._recipes.settings, task):
+                held.enter_context(self._recipes.environments.fetched(recipe, task))
+            self._is_set_up.wait()
+            task.check()
+            assert self._setup
+            self._build(replace(self._job, setup=self._setup), Trial(version, purpose="ends"), task)

@@ -5,7 +5,7 @@ Environments hard-link the same sources. So a file is compiled once, kept in a s
 
 import contextlib
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -59,7 +59,7 @@ class Bytecode:
         scratch.write_whole(self._listing, "\n".join(filter(str.isprintable, files)))
         self._compile(self._likely_files(), task)
 
-    def compile_missed(self, files: Iterable[str], task: Task) -> bool:
+    def compile_missed(self, files: Sequence[str], task: Task) -> bool:
         """What a trial had to compile for itself. False if that was too little to matter."""
         if has_compiled := self._compile(files, task):
             scratch.write_whole(self._listing, "\n".join(dict.fromkeys([*self._likely_files(), *files])))

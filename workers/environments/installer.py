@@ -116,10 +116,12 @@ class Environments:
             (venv.path / cache.MARKER).touch()
             yield venv
 
-    def fetch(self, recipe: Recipe, task: Task) -> None:
-        """Only bring its wheels into uv's cache."""
+    @contextlib.contextmanager
+    def fetched(self, recipe: Recipe, task: Task) -> Iterator[None]:
+        """Its wheels are in uv's cache, safe from eviction while this is held."""
         with self._staged(interpreters.obtain(self._settings, recipe.python, task)) as staged:
             self._install(staged, recipe, task)
+            yield
 
     def _build(self, venv: Venv, recipe: Recipe, label: str, task: Task) -> None:
         if venv.path.exists():
