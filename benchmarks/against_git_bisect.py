@@ -44,12 +44,11 @@ def _beside(run: Run, peer: Outcome) -> str:
 
 
 def max_steps(products: Sequence[Product]) -> Iterator[Row]:
-    runs, again, reports = [], [], []
-    for product in products:
-        with folder() as where:
-            runs.append(product.bisect(cold(where), *arguments(MAX_STEPS)))
-            again.append([product.bisect(cold(where), *arguments(MAX_STEPS)) for _ in range(7)])
-            reports.append(runs[-1].report)
+    with folder() as where:
+        homes = [(product, cold(where / str(number))) for number, product in enumerate(products)]
+        # The repeats take turns, since a machine's speed drifts by more than they differ.
+        runs, *turns = ([one.bisect(home, *arguments(MAX_STEPS)) for one, home in homes] for _ in range(8))
+        again, reports = list(zip(*turns, strict=True)), [run.report for run in runs]
     peer = _peer(reports[0], git_bisect.ends_below(MAX_STEPS / "repro.py", "final_loss", 0.2))
     is_right = runs[0].result["first"] == peer.first
     cells = [f"{run.seconds_to_a_name:.0f} s, {run.seconds_to_a_name / peer.seconds:.2f} times" for run in runs]

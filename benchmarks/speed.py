@@ -1,4 +1,4 @@
-"""This tree, an earlier commit and `git bisect run` with uv, side by side. It needs 16 GB of disk."""
+"""This tree, an earlier commit and `git bisect run` with uv, side by side. It needs 20 GB of disk."""
 
 import argparse
 import sys
