@@ -27,6 +27,7 @@ def _remote(server: str) -> "Remote":
 
 
 def _show(content: bytes, as_json: bool, *, many: bool = False) -> None:
+    from bisector.report.formatting import clean
     from bisector.report.schemas import Page, Watch
     from cli import terminal
 
@@ -46,6 +47,8 @@ def _show(content: bytes, as_json: bool, *, many: bool = False) -> None:
     ]
     terminal.print_table(["id", "repro", "package", "last good", "latest checks"], rows)
     for watch in watches:
+        if found := [check for check in watch.checks if check.bisection and check.first]:
+            print(clean(f"{watch.id}: {found[-1].message} All details: bisector show {found[-1].bisection}"))
         unjudged = [f"{check.release} was not judged. {check.message}" for check in watch.troubled_checks[-3:]]
         unsent = [sending.problem for sending in watch.undelivered or watch.failed_notifications]
         for problem in filter(None, (*watch.warnings, *watch.remarks, watch.trouble, *unjudged, *unsent)):

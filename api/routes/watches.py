@@ -98,7 +98,7 @@ def edit_watch(watch_id: str, body: JsonObject, service: Parts, caller: Submitte
     if question:
         _refuse_nightlies(question)
     with service.db.transaction() as session:
-        read_before, row = row.spec, saved.lock(session, watch_id)
+        read_before, row = row.spec, saved.lock(session, row.id)
         if question and row.spec != read_before:
             raise InputError("The watch was changed meanwhile. Look at it, and save again.")
         if "notify" in body:

@@ -338,7 +338,7 @@ class Watch(BaseModel):
         if waiting := [check.release for check in self.checks if check.status == "waiting" and self.paused]:
             found.append(f"Not judged while it is paused: {', '.join(waiting)}.")
         if len(self.checks) == 1:
-            found.append(f"The repro has not been run yet. It will be on {self.good}, once there is a later release.")
+            found.append(f"The repro has not been run yet. It will be once a release is found after {self.good}.")
         return found
 
     @property

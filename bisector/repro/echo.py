@@ -5,12 +5,24 @@ import ast
 from bisector.repro import source
 
 _SHOW = b"__import__('sys').displayhook(("
+_SHOW_IF_DATA = b"__import__('sys').displayhook(_only_data("
+# Many calls give a library's own object, such as an estimator or a plot, whose repr changes harmlessly.
+_ONLY_DATA = """def _only_data(value):
+    if isinstance(value, (list, tuple, set, dict)):
+        parts = value.values() if isinstance(value, dict) else value
+        return value if all(part is None or _only_data(part) is part for part in parts) else None
+    return value if isinstance(value, (int, float, complex, str)) or hasattr(type(value), "__array__") else None"""
 
 
-def echoing(lines: list[str], typed: list[str], *, is_cell: bool) -> list[str]:
+def definitions(code: str) -> list[str]:
+    """The lines that have to come before code from `echoing`."""
+    return _ONLY_DATA.split("\n") if _SHOW_IF_DATA.decode() in code else []
+
+
+def echoing(lines: list[str], typed: list[str], *, is_cell: bool, in_notebook: bool) -> list[str]:
     """`lines` are the code of `typed`, line for line. In a session, what was followed by output is printed.
 
-    So is a bare value at the end of a cell, but not a call, whose result is mostly a library's own object.
+    So is the value at the end of a cell. A call there counts only in a notebook, and only if it gives data.
     """
     is_session = any(map(source.is_prompt, typed))
     if not (is_session or is_cell) or not source.parses(code := "\n".join(lines)):
@@ -25,11 +37,13 @@ def echoing(lines: list[str], typed: list[str], *, is_cell: bool) -> list[str]:
             following = "".join(typed[end : end + 1])
             is_shown = bool(following.strip()) and not source.is_prompt(following)
         else:
-            is_shown = node is body[-1] and not isinstance(node.value, ast.Call) and not rest.strip().startswith(b";")
+            counts = in_notebook or not isinstance(node.value, ast.Call)
+            is_shown = node is body[-1] and counts and not rest.strip().startswith(b";")
         if is_shown:
             encoded[end - 1] = encoded[end - 1][: node.end_col_offset] + b"))" + rest
             first = encoded[node.lineno - 1]
-            encoded[node.lineno - 1] = first[: node.col_offset] + _SHOW + first[node.col_offset :]
+            show = _SHOW_IF_DATA if isinstance(node.value, ast.Call) and not is_session else _SHOW
+            encoded[node.lineno - 1] = first[: node.col_offset] + show + first[node.col_offset :]
     return [line.decode() for line in encoded]
 
 

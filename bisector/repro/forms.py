@@ -73,7 +73,7 @@ def _script(name: str, suffix: str, text: str, blocks: tuple[int, ...]) -> tuple
     stated: tuple[Statement, ...] = ()
     is_markdown = suffix in (".md", ".markdown")
     if suffix == ".ipynb" or (re.match(r"\s*\{", text) and '"cell_type"' in text):
-        script = cells.to_script(cells.notebook_cells(text, name))
+        script = cells.to_script(cells.notebook_cells(text, name), in_notebook=True)
     elif source.is_too_long(text) and suffix in (".py", ""):
         notice = f"{name} is too long to check for syntax errors, and only imports at the start of a line were read."
         return cells.Script([source.declaring_utf8(text)], notices=[notice]), ()

@@ -9,11 +9,12 @@ from sqlmodel import Session, and_, col, delete, func, or_, select, update
 from sqlmodel.sql.expression import SelectOfScalar
 
 from bisector import codec
-from bisector.errors import InputError, NotFoundError
+from bisector.errors import InputError
 from bisector.repro.intake import Question
 from bisector.spec import BAD_LOCK
 from bisector.store import advance, repros
 from bisector.store.database import insert_new, now
+from bisector.store.ids import by_start_of_id
 from bisector.store.states import ACTIVE, BisectionState, TrialState
 from bisector.store.tables import BisectionRow, ObservationRow, TrialRow
 
@@ -91,15 +92,7 @@ def resume(session: Session, bisection_id: str, slots: int) -> None:
 
 def get(session: Session, bisection_id: str) -> BisectionRow:
     """By its id, or the start of it."""
-    plain = bisection_id.isascii() and bisection_id.isalnum()
-    if plain and (row := session.get(BisectionRow, bisection_id)):
-        return row
-    query = select(BisectionRow).where(col(BisectionRow.id).startswith(bisection_id)).limit(2)
-    rows = session.exec(query).all() if plain and len(bisection_id) >= 3 else []
-    if len(rows) != 1:
-        problem = "More than one bisection starts with" if rows else "There is no bisection"
-        raise NotFoundError(f"{problem} {bisection_id!r}. `bisector list` shows them.")
-    return rows[0]
+    return by_start_of_id(session, BisectionRow, bisection_id, "bisection", "bisector list")
 
 
 @dataclass(frozen=True)

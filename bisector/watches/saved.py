@@ -9,12 +9,13 @@ from packaging.version import Version
 from sqlmodel import Session, col, select, update
 
 from bisector import codec
-from bisector.errors import InputError, NotFoundError, TooManyError
+from bisector.errors import InputError, TooManyError
 from bisector.releases import Release
 from bisector.repro.intake import Question
 from bisector.settings import Settings
 from bisector.store import bisections, repros
 from bisector.store.database import now
+from bisector.store.ids import by_start_of_id
 from bisector.store.tables import BisectionRow, CheckRow, WatchRow
 from bisector.watches import discovery
 from bisector.watches.policy import BAD, GOOD, Standing
@@ -95,10 +96,8 @@ def reset(session: Session, check: CheckRow) -> None:
 
 
 def get(session: Session, watch_id: str) -> WatchRow:
-    row = session.get(WatchRow, watch_id) if watch_id.isascii() and watch_id.isalnum() else None
-    if row is None:
-        raise NotFoundError(f"There is no watch {watch_id!r}. `bisector watch list` shows them.")
-    return row
+    """By its id, or the start of it."""
+    return by_start_of_id(session, WatchRow, watch_id, "watch", "bisector watch list")
 
 
 def lock(session: Session, watch_id: str) -> WatchRow:

@@ -120,8 +120,24 @@ def test_any_text_in_a_script_arrives_whole(name, text):
 def test_what_a_session_or_a_cell_shows_is_printed():
     session = ">>> 'é'.upper()\n>>> word = 'é'; max(word,\n...   'a')  # shown\n'é'\n>>> 1, word\n(1, 'é')\n"
     assert output(read("a.py", session)).decode() == "'é'\n(1, 'é')\n"
-    assert output(read("a.ipynb", notebook("a = 1\na + 1", "a + 2;", "abs(a)"))) == b"2\n"
+    assert output(read("a.ipynb", notebook("a = 1\na + 1", "a + 2;", "%%time\nabs(a)"))) == b"2\n1\n"
     assert output(read("a.py", "a = 1\na + 1")) == b""
+
+
+@pytest.mark.parametrize(
+    ("call", "shown"),
+    [
+        ("float(3)", "3.0"),
+        ("int(0)  # no errors", "0"),
+        ("list([{'test_loss': 0.5, 'note': None}])", "[{'test_loss': 0.5, 'note': None}]"),
+        ("type('Tensor', (), {'__array__': 0, '__repr__': lambda self: 'tensor(1)'})()", "tensor(1)"),
+        ("object()", ""),
+        ("list([1, object()])", ""),
+        ("float(3);", ""),
+    ],
+)
+def test_a_call_at_the_end_of_a_cell_is_shown_if_it_gives_data(call, shown):
+    assert output(read("a.ipynb", notebook("a = 1", call))).decode().strip() == shown
 
 
 def test_an_encoding_is_never_guessed():

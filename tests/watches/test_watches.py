@@ -125,9 +125,10 @@ def test_a_signed_event_before_its_wheel_gives_one_bisection_and_one_notificatio
         assert request.headers["X-Bisector-Signature-256"] == f"sha256={signature}"
         assert {delivery["status"] for delivery in fleet.items("deliveries")} == {"handled"}
         assert "1.1 regressed" in watch("list") and "paused" in watch("pause", added["id"])
-        assert "on its way to default" in watch("test", added["id"])
+        assert "toy 1.1 is the first bad" in watch("list") and f"bisector show {bisection['id']}" in watch("list")
+        assert "on its way to default" in watch("test", added["id"][:3])
         changes = "--good=1.1", "--no-notify", "--repository=team/new", "--env=KEY=1", "--max-runs=50"
-        edited, page = json.loads(watch("edit", added["id"], *changes, "--json")), f"/watches/{added['id']}"
+        edited, page = json.loads(watch("edit", added["id"][:3], *changes, "--json")), f"/watches/{added['id']}"
         assert (edited["notify"], edited["repository"]) == ([], "team/new")
         assert all(text in fleet.http.get(page).text for text in (">KEY</textarea>", 'name="max_runs" value="50"'))
         assert json.loads(watch("retry", added["id"], "--json"))["baseline"] == "1.1"

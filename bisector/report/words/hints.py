@@ -20,13 +20,19 @@ def _bad_if(line: str) -> Text:
     return Text((Flag(Advice("bad_if", pattern), f"--bad-if {shlex.quote(pattern)}"),))
 
 
+def _opening(version: str) -> str:
+    """At the start of a sentence. A package's name keeps its case."""
+    return re.sub("^the ", "The ", version)
+
+
 def hints(found: Harmless, good: str, bad: str) -> Iterator[Text]:
+    opening = _opening(bad)
     if found.fails_while_exiting:
         yield say(
-            "{bad} crashes or hangs while exiting, after the repro has ended: {--judge crash} finds where.", bad=bad
+            "{bad} crashes or hangs while exiting, after the repro has ended: {--judge crash} finds where.", bad=opening
         )
     if found.undeclared:
-        yield sentences(f"{bad} imports only with {', '.join(found.undeclared)}, which it does not declare.")
+        yield sentences(f"{opening} imports only with {', '.join(found.undeclared)}, which it does not declare.")
     for site, gained in found.reworded.items():
         words = ", ".join(f"`{word}`" for word in gained[:_MOST_WORDS])
         change = (
@@ -37,7 +43,7 @@ def hints(found: Harmless, good: str, bad: str) -> Iterator[Text]:
     for measure, old, new in found.shifts:
         if isinstance(measure, Cost):
             option = Text((flag(f"--judge {measure.kind}"),))
-            yield sentences(f"{bad} takes {new / old:.1f} times the {measure.kind}:", option, "finds where.")
+            yield sentences(f"{opening} takes {new / old:.1f} times the {measure.kind}:", option, "finds where.")
         else:
             yield sentences(f"Beyond its noise, {measure.symptom.series} goes from {old:.3g} to {new:.3g}.")
 
@@ -57,6 +63,6 @@ def _at_the_same_seed(found: Harmless, good: str, bad: str) -> Iterator[Text]:
             f"In what a library prints, {bad} {result_words(banner, new)} and {good} {result_words(banner, old)}."
         )
     if warning := found.new_warning:
-        yield sentences(f"{bad} has a new warning, `{warning}`:", _bad_if(warning), "finds where.")
+        yield sentences(f"{_opening(bad)} has a new warning, `{warning}`:", _bad_if(warning), "finds where.")
     if line := found.new_library_line:
         yield sentences(f"A library prints a new line, `{line[:_LONGEST_LINE]}`:", _bad_if(line), "finds where.")

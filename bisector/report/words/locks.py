@@ -105,4 +105,4 @@ def _on_the_safe_lock(result: LockResult, out_of_runs: Text) -> Text:
     moved = sorted(moved_pins(result.causes[0].oracle.new, result.safe))
     held = ", ".join(f"{name} {version_of(result.safe, name)}" for name in moved)
     constraint = f"Add the constraint {' and '.join(result.constraints)}." if result.constraints else None
-    return sentences(f"The safe lock is the bad one with {held}; it ran like the good one.", constraint)
+    return sentences(f"The safe lock goes to {held}, keeps all other pins, and ran like the good lock.", constraint)
