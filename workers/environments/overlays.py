@@ -152,7 +152,7 @@ def private_copy(settings: Settings, base: Venv) -> Iterator[Venv]:
         linked = subprocess.run(["cp", "-al", "--", base.path, copy.path], capture_output=True, text=True, check=False)
         if linked.returncode:
             raise MachineError(f"An environment could not be copied: {linked.stderr[:300].strip()}")
-        # In an environment that an earlier Bisector built, console scripts name the Python that they were installed for.
+        # In an environment that an earlier Bisector built, console scripts name their Python by its full path.
         for script in (copy.path / "bin").iterdir():
             if (
                 not script.is_symlink()
