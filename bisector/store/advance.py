@@ -29,7 +29,8 @@ from bisector.verdict import Explanation, Progress, Verdict
 
 log = logging.getLogger(__name__)
 _MOST_SLOTS = 16
-_MOST_DECODED = 32
+# A spec may hold megabytes of locks.
+_MOST_DECODED = 8
 # Building a statement takes longer than running it, and these run several times for each trial.
 _LOCK = (
     update(BisectionRow)
