@@ -15,7 +15,6 @@ from bisector.settings import Settings
 from bisector.spec import Options, parse
 from bisector.store import bisections, results
 from bisector.store.database import Database
-from bisector.store.states import ACTIVE
 from cli.local import Local
 from cli.main import main
 from tests.rig.fleet import COMMAND, OFFLINE, variables
@@ -104,7 +103,7 @@ class Machine:
 
     def _is_active(self, bisection):
         with self.local._db.transaction() as session:
-            return bisections.get(session, bisection).state in ACTIVE
+            return bisections.is_active(session, bisection)
 
     def observations(self, report):
         with Database(self.settings).transaction() as session:

@@ -140,6 +140,9 @@ class Environments:
             with try_lock(cache.use_lock(self._settings, name)) as is_free:
                 if is_free:
                     staged = Venv(self._settings.folder("environments") / name, interpreter)
+                    # A worker that was killed may have left one.
+                    if staged.path.exists():
+                        scratch.remove(staged.path)
                     try:
                         yield staged
                     finally:
@@ -150,9 +153,6 @@ class Environments:
     def _install(self, venv: Venv, recipe: Recipe, task: Task) -> None:
         settings = self._settings
         task.activity = "installing"
-        # A worker that was killed may have left one.
-        if venv.path.exists():
-            scratch.remove(venv.path)
         uv(settings, task, "venv", "--relocatable", "--python", venv.interpreter.executable, venv.path)
         (venv.path / "requirements.txt").write_text("".join(f"{pin}\n" for pin in recipe.pins))
         options = ["--python", str(venv.python), "--no-deps", "--no-build", "-r", str(venv.path / "requirements.txt")]
