@@ -99,7 +99,7 @@ def rows() -> Iterator[Row]:
             if name == "Postgres":
                 settings["database_url"] = held.enter_context(Postgres()).database()
                 settings["broker_url"] = held.enter_context(Redis()).url
-            fleet = held.enter_context(Fleet(folder, **settings))
+            fleet = held.enter_context(Fleet(folder, forks=False, **settings))
             fleet.serve()
             worker = fleet.worker("one") if name == "Postgres" else None
             db = Database(Settings(home=folder, database_url=settings["database_url"]))

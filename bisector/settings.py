@@ -4,6 +4,7 @@ import contextlib
 import os
 import shutil
 import stat
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -66,10 +67,15 @@ class Settings(BaseSettings):
     cooldown_seconds: float = Field(3600, ge=0)
     destinations: dict[str, str] = Field({}, repr=False)
 
+    @cached_property
+    def certificate_paths(self) -> list[Path]:
+        """Read once, since every call of uv needs them."""
+        return mirror.certificate_paths()
+
     def folder(self, name: str = "") -> Path:
-        path = self.home.expanduser().resolve()
+        path = _resolved(os.path.abspath(os.path.expanduser(self.home)))
         try:
-            if name and _is_private_folder(os.path.join(path, name.partition("/")[0])) and (path / name).is_dir():
+            if name and _is_ready(f"{path}/", name):
                 return path / name
             # Repros, logs and the token are nobody else's business.
             path.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -87,9 +93,14 @@ class Settings(BaseSettings):
         return min(40 * 10**9, (shutil.disk_usage(self.folder()).free + used) // 2)
 
 
-def _is_private_folder(path: str) -> bool:
-    """Each trial asks for dozens of folders, and looking is quicker than making sure."""
-    return os.path.isdir(path) and not stat.S_IMODE(os.stat(path).st_mode) & 0o077
+@lru_cache(maxsize=16)
+def _resolved(home: str) -> Path:
+    return Path(home).resolve()
+
+
+def _is_ready(home: str, name: str) -> bool:
+    """Whether it is there, and private. Each trial asks for dozens, and looking is quicker than making sure."""
+    return os.path.isdir(home + name) and not os.stat(home + name.partition("/")[0]).st_mode & 0o077
 
 
 def make_private(path: Path) -> None:

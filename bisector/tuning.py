@@ -207,6 +207,8 @@ BYTES_TO_MEASURE_BANDWIDTH = 50 * 10**6
 SECONDS_IF_BUILT = 0.5
 # After a search of a few seconds, the audit still gets the time for a few builds.
 LEAST_AUDIT_SECONDS = 120.0
+# From this mean duration on, a comparison's runs share idle cores, though the last few may turn out needless.
+SLOW_RUN_SECONDS = 1.0
 # A build waits for the index half of its time, so it takes two to keep a core busy beside the run.
 AUDIT_BUILDS_AHEAD = 2
 # Two curves have parted at this relative gap, which is beyond rounding. A few more points are watched after that.

@@ -4,6 +4,7 @@ import contextlib
 import os
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -21,6 +22,8 @@ from bisector.store import bisections, results
 from bisector.store.database import Database
 
 _MOST_SIDE_BY_SIDE = 8
+# Seconds between two looks at the progress. A report takes the processor from the runs, so a slow one comes less often.
+_SHORTEST_WAIT, _LONGEST_WAIT, _WAIT_PER_REPORT = 0.3, 1.0, 50
 
 
 class Local:
@@ -29,6 +32,7 @@ class Local:
         self._db = Database(settings)
         self._is_over = threading.Event()
         self._errors: list[Exception] = []
+        self._report_seconds = 0.0
 
     @contextlib.contextmanager
     def started(self, given: Given, options: Options, jobs: int | None) -> Iterator[str]:
@@ -73,8 +77,7 @@ class Local:
                 self._is_over.set()
 
     def wait(self) -> None:
-        # Not after every trial: a report can take longer than a quick one.
-        self._is_over.wait(0.3)
+        self._is_over.wait(min(_LONGEST_WAIT, max(_SHORTEST_WAIT, _WAIT_PER_REPORT * self._report_seconds)))
         self._is_over.clear()
         # A service would find that slot's trial by its lease. Here it would be awaited for ever.
         if self._errors:
@@ -86,8 +89,11 @@ class Local:
             return Page(items=[assemble.summary(session, row) for row in rows], next=following)
 
     def report(self, bisection_id: str, *, with_curves: bool = True) -> Report:
+        started = time.thread_time()
         with self._db.transaction() as session:
-            return assemble.report(session, bisections.get(session, bisection_id), with_curves=with_curves)
+            report = assemble.report(session, bisections.get(session, bisection_id), with_curves=with_curves)
+        self._report_seconds = time.thread_time() - started
+        return report
 
     def trials(self, bisection_id: str) -> list[TrialSummary]:
         with self._db.transaction() as session:

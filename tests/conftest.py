@@ -3,7 +3,9 @@ import gc
 import io
 import os
 import subprocess
+import tempfile
 from dataclasses import dataclass
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -18,6 +20,7 @@ from bisector.store.database import Database
 from cli.local import Local
 from cli.main import main
 from tests.rig.fleet import COMMAND, OFFLINE, variables
+from tests.rig.forked import Forked
 from tests.rig.index import PackageIndex
 from tests.rig.services import Postgres, Redis
 
@@ -137,13 +140,15 @@ class Machine:
             main()
         return subprocess.CompletedProcess(arguments, ended.value.code, out.getvalue(), err.getvalue())
 
-    def cli(self, *arguments, stdin="", **options):
+    def cli(self, *arguments, stdin="", env=None):
         is_quicker_here = arguments[0] in ("show", "list", "logs") or (arguments[0] == "run" and not self.as_a_process)
-        if is_quicker_here and not (options or stdin) and "--server" not in arguments:
+        if is_quicker_here and not (env or stdin) and "--server" not in arguments:
             return self.cli_here(*arguments)
-        process = self.start(*arguments, **options)
-        out, err = process.communicate(stdin, timeout=600)
-        return subprocess.CompletedProcess(arguments, process.returncode, out, err)
+        with tempfile.TemporaryDirectory() as streams:
+            out, err, given = (Path(streams, name) for name in ("out", "err", "in"))
+            given.write_text(stdin)
+            code = Forked(arguments, variables(**self.values) | (env or {}), self.folder, out, err, given).wait(600)
+            return subprocess.CompletedProcess(arguments, code, out.read_text(), err.read_text())
 
 
 @pytest.fixture

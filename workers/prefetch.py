@@ -12,6 +12,7 @@ from bisector.errors import MachineError
 from bisector.job import Job
 from bisector.trial import Trial
 from workers.environments import downloads
+from workers.environments.recipes import release_of
 from workers.execution.task import DeclinedError, StoppedError, Task, UntestableError
 
 
@@ -22,6 +23,8 @@ class _Try:
     seconds: float
     only_if_small: bool = False
     of_the_run: bool = True
+    # It also waits until no more than this many other builds are under way, that of the trial included.
+    most_beside: float = math.inf
 
 
 # A step of the search has two possible successors. So neither is built beside a trial that is over at once, and a large
@@ -29,6 +32,20 @@ class _Try:
 _AT_ONCE = [_Try(0.0, of_the_run=False)]
 _BESIDE_A_LONG_RUN = [_Try(10.0)]
 _IN_A_SEARCH = [_Try(0.6, only_if_small=True, of_the_run=False), _Try(0.5, only_if_small=True), *_BESIDE_A_LONG_RUN]
+# The middle release is needless if the ends are alike, so they go first. A small one may borrow from both.
+_LARGE_MIDDLE = [_Try(0.0, of_the_run=False, most_beside=1)]
+_SMALL_MIDDLE = [_Try(0.0, only_if_small=True, most_beside=0), *_BESIDE_A_LONG_RUN]
+
+
+def _ahead(job: Job, trial: Trial, version: str) -> tuple[Trial, list[_Try]]:
+    """The trial that an upcoming release is likely to get, and when to try building for it."""
+    spec, likely = job.spec, replace(trial, release=version)
+    if trial.purpose == "search":
+        return likely, _IN_A_SEARCH
+    if trial.purpose != "ends" or not spec.good or version in (job.releases[0].version, job.releases[-1].version):
+        return likely, _AT_ONCE
+    is_large = release_of(job, version).size > downloads.HEAVY_BYTES
+    return replace(likely, may_borrow=spec.shortcuts and not spec.all), _LARGE_MIDDLE if is_large else _SMALL_MIDDLE
 
 
 @dataclass
@@ -63,15 +80,16 @@ class Prefetcher:
     @contextlib.contextmanager
     def beside(self, job: Job, trial: Trial, task: Task, *, quietly: bool) -> Iterator[Beside]:
         """Start the upcoming builds, and wait for the trial's own. `quietly` keeps clear of a short run."""
-        tries = _BESIDE_A_LONG_RUN if quietly else _IN_A_SEARCH if trial.purpose == "search" else _AT_ONCE
         beside, started = Beside(), []
         with self._lock:
             own = self._builds.pop((job.lease.bisection_id, trial.release), None)
             self._stop_needless(job, trial)
             for version in () if self._is_stopped or job.spec.measures_cost or job.spec.locks else job.upcoming:
                 if (key := (job.lease.bisection_id, version)) not in self._builds:
+                    likely, tries = _ahead(job, trial, version)
+                    tries = _BESIDE_A_LONG_RUN if quietly else tries
                     self._builds[key] = build = _Build(Task(task.scratch_gb), tries is _AT_ONCE)
-                    work = partial(self._try, build, job, replace(trial, release=version), beside, tries)
+                    work = partial(self._try, build, job, likely, beside, tries)
                     threading.Thread(target=self._work, args=(build, work), name="prefetch", daemon=True).start()
                     started.append(build)
         try:
@@ -119,7 +137,7 @@ class Prefetcher:
     def _try(self, build: _Build, job: Job, trial: Trial, beside: Beside, tries: Sequence[_Try], task: Task) -> None:
         allowed = math.inf if trial.most_bytes is None else trial.most_bytes
         for one in tries:
-            while time.monotonic() < (beside.run_began if one.of_the_run else beside.began) + one.seconds:
+            while not self._is_due(one, build, beside):
                 if task.stop.wait(0.05) or beside.is_over:
                     raise StoppedError
             build.is_under_way, build.began = True, time.monotonic()
@@ -128,6 +146,11 @@ class Prefetcher:
                 return self._build(job, replace(trial, most_bytes=most_bytes), task)
             build.is_under_way = False
         raise StoppedError
+
+    def _is_due(self, one: _Try, build: _Build, beside: Beside) -> bool:
+        others = self._others_under_way(build) + (beside.run_began == math.inf)
+        since = beside.run_began if one.of_the_run else beside.began
+        return time.monotonic() >= since + one.seconds and others <= one.most_beside
 
     def _others_under_way(self, build: _Build) -> int:
         with self._lock:

@@ -16,16 +16,11 @@ from bisector.settings import Settings
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[\s\w+/=]+-----END CERTIFICATE-----", re.ASCII)
 
 
-def trusted() -> str:
-    """The public authorities, the system's, and all that the user has given uv or pip, as PEM."""
-    system = Path(ssl.get_default_verify_paths().openssl_cafile)
-    return _joined(Path(certifi.where()), system, *mirror.certificate_paths())
-
-
 @cache
-def _joined(*paths: Path) -> str:
-    found = []
-    for path in dict.fromkeys(paths):
+def _trusted(*given: Path) -> str:
+    """The public authorities, the system's, and those that the user has given uv or pip, as PEM."""
+    found, system = [], Path(ssl.get_default_verify_paths().openssl_cafile)
+    for path in dict.fromkeys([Path(certifi.where()), system, *given]):
         # A variable that points at nothing is common, and harmless unless a certificate is then refused.
         for file in sorted(path.glob("*")) or [path]:
             with contextlib.suppress(OSError):
@@ -35,7 +30,7 @@ def _joined(*paths: Path) -> str:
 
 def context() -> ssl.SSLContext:
     """The same for an HTTP client."""
-    return ssl.create_default_context(cadata=trusted())
+    return ssl.create_default_context(cadata=_trusted(*mirror.certificate_paths()))
 
 
 @cache
@@ -45,7 +40,7 @@ def _file_name(text: str) -> str:
 
 def bundle(settings: Settings) -> Path:
     """The same as a file."""
-    text = trusted()
+    text = _trusted(*settings.certificate_paths)
     path = settings.folder("certificates") / _file_name(text)
     if not path.exists():
         partial = path.with_suffix(f".{uuid.uuid4().hex}")

@@ -5,6 +5,7 @@ Such a run is approximate, so it only steers. Both neighbours of the answer run 
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from bisector import tuning
 from bisector.judges.crash import same_failure
@@ -20,6 +21,8 @@ def is_allowed(belief: Belief) -> bool:
     return may_steer and spec.shortcuts and not (spec.all or spec.measures_cost) and not misled_on(belief)
 
 
+# A step asks this and `for_steering` several times of one belief.
+@lru_cache(maxsize=4)
 def misled_on(belief: Belief) -> str | None:
     """A candidate that behaved otherwise with a borrowed build than in its own environment."""
     borrowed = (i for i in belief.odds if belief.ids[i] in belief.history.borrowed)
@@ -42,6 +45,7 @@ def _has_misled(belief: Belief, index: int) -> bool:
     return is_clear(own_odds) and (own_odds <= 0) in looked_new
 
 
+@lru_cache(maxsize=4)
 def for_steering(belief: Belief) -> Belief:
     """With the borrowed runs taken as exact, unless one has misled."""
     if not belief.history.borrowed or not is_allowed(belief):

@@ -1,5 +1,6 @@
 """The stage that compares the good and the bad version, and so decides what the search looks for."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from bisector.context import Context, Done, Need
@@ -59,7 +60,7 @@ def compare_ends(context: Context) -> Need[ComparedEnds] | Done[ComparedEnds]:
             ends = replace(ends, result=judge)
         elif room.may_run:
             by_stand_ins = shortcut.next_trials(room) if shortcut and not need.only else None
-            batch = by_stand_ins or _runs_of_the_ends(history, need, room)
+            batch = by_stand_ins or _runs_of_the_ends(history, need, room, _built_ahead(context, history))
             return Need(batch.requests, ends, upcoming=batch.upcoming)
         else:
             ends = replace(ends, result=TooFewRuns())
@@ -81,7 +82,15 @@ def _room(context: Context, history: History) -> Room:
     running = len(history.running)
     slots = max(0, min(context.slots - running, history.runs_left))
     with_idle_cores = max(slots, min(history.side_by_side - running, history.runs_left))
-    return Room(slots, with_idle_cores, bool(slots or running), context.built)
+    return Room(slots, with_idle_cores, bool(slots or running), {*context.built, *_built_ahead(context, history)})
+
+
+def _built_ahead(context: Context, history: History) -> list[str]:
+    """The middle release, which is built while the ends run, and so is the cheapest to start the search with."""
+    ids, spec = history.range.ids, context.spec
+    # With several slots, each end's node would build it.
+    is_searched = spec.good and not spec.ends_only and len(ids) > 2 and context.slots == 1
+    return [ids[(len(ids) - 1) // 2]] if is_searched else []
 
 
 def _compare_given(history: History, room: Room) -> ComparedEnds:
@@ -111,7 +120,8 @@ def _ends_the_walk(result: Comparison, good: End, bad: End) -> bool:
     return isinstance(result, MoreRuns) or result.effect(good.usable(result), bad.usable(result)) != "better"
 
 
-def _runs_of_the_ends(history: History, need: MoreRuns, room: Room) -> Need[object]:
-    chosen = history.spread(need.ends, room.with_idle_cores)
-    unbuilt = [end for end in need.ends if end not in chosen and not history.started(end)]
-    return Need(history.trials_for(need, room.with_idle_cores, "ends"), None, upcoming=unbuilt)
+def _runs_of_the_ends(history: History, need: MoreRuns, room: Room, middle: Sequence[str]) -> Need[object]:
+    trials = history.trials_for(need, history.room_to_compare(room), "ends")
+    starting = {trial.release for trial in trials}
+    unbuilt = [one for one in (*need.ends, *middle) if one not in starting and not history.has_run(one)]
+    return Need(trials, None, upcoming=unbuilt)

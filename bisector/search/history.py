@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from bisector import tuning
 from bisector.judges.comparison import End, MoreRuns
 from bisector.judges.judge import Judge
 from bisector.runs.exact import mixtures_of_locks, runs_by_candidate
@@ -131,6 +132,11 @@ class History:
         rooms = [run.side_by_side for runs in self.exact.values() for run in runs if not run.reused and run.sandbox]
         return min(rooms) if len(rooms) > 1 else 1
 
+    def room_to_compare(self, room: Room) -> int:
+        """How many runs a comparison may start. Any one may settle it, and the others are then wasted."""
+        seconds = [run.seconds for runs in self.exact.values() for run in runs]
+        return room.with_idle_cores if sum(seconds) >= tuning.SLOW_RUN_SECONDS * len(seconds) else room.slots
+
     @property
     def busy(self) -> list[str]:
         """A candidate for each trial that is running."""
@@ -138,6 +144,10 @@ class History:
 
     def started(self, candidate: str) -> int:
         return len(self.exact.get(candidate, ())) + self.busy.count(candidate)
+
+    def has_run(self, candidate: str) -> bool:
+        """Or is running. An approximate run counts too."""
+        return bool(self.started(candidate)) or candidate in self.borrowed or candidate in self.stopped_early
 
     def nth_run(self, trial: Trial, number: int) -> Trial:
         return (

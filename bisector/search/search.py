@@ -72,7 +72,7 @@ def search(
         part = parts.popleft()
         match part.judge or _compare_ends_of(part, history):
             case MoreRuns() as need if room.may_run:
-                return Need(history.trials_for(need, room.with_idle_cores, "confirm"), found)
+                return Need(history.trials_for(need, history.room_to_compare(room), "confirm"), found)
             case MoreRuns() | CannotTell():
                 found.unexplained.append(part)
             case Judge() as differs if other_symptoms or differs.symptom == judge.symptom:

@@ -10,6 +10,7 @@ from pathlib import Path
 import httpx
 import psutil
 
+from tests.rig.forked import Forked
 from tests.rig.loopback import free_port, until
 
 ROOT = Path(__file__).parents[2]
@@ -35,7 +36,9 @@ def processes_under(folder):
 
 
 class Fleet:
-    def __init__(self, folder, **settings):
+    def __init__(self, folder, forks=True, **settings):
+        """Unless it `forks`, each process starts from nothing, as a measurement of its memory needs."""
+        self._forks = forks
         self.folder, self.settings = Path(folder), {"token": TOKEN} | settings
         self._port, self._processes = free_port(), []
         self.url = f"http://127.0.0.1:{self._port}"
@@ -43,8 +46,11 @@ class Fleet:
 
     def _start(self, name, arguments, settings, prefix=()):
         environment = variables(**{"home": self.folder / name, "node_name": name} | self.settings | settings)
-        with (self.folder / f"{name}.log").open("a") as log:
-            process = subprocess.Popen([*prefix, *COMMAND, *arguments], env=environment, stdout=log, stderr=log)
+        with (path := self.folder / f"{name}.log").open("a") as log:
+            if self._forks and not prefix:
+                process = Forked(arguments, environment, Path.cwd(), path, path)
+            else:
+                process = subprocess.Popen([*prefix, *COMMAND, *arguments], env=environment, stdout=log, stderr=log)
         self._processes.append(process)
         return process
 

@@ -10,6 +10,8 @@ from tests.rig.index import EPOCH, wheel
 from tests.rig.loopback import Loopback
 
 _ISOLATED = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "PATH": os.environ["PATH"]}
+# Each commit would start one more git, to see whether the repository needs tidying.
+_NO_MAINTENANCE = {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "maintenance.auto", "GIT_CONFIG_VALUE_0": "false"}
 
 
 def core(rate=1, note="", imports=""):
@@ -25,16 +27,15 @@ class History:
         # Where the package lies in the tree.
         self.home = home or name
         self.path.mkdir(parents=True)
-        self.git("init", "-b", "main", f"--object-format={hashes}")
+        self.git("init", "--template=", "-b", "main", f"--object-format={hashes}")
         self.commit("Start", {f"{self.home}/__init__.py": "from .core import *\n", f"{self.home}/core.py": core()})
 
     def git(self, *arguments):
         date = f"{EPOCH + timedelta(days=self.day):%Y-%m-%dT%H:%M:%SZ}"
         person = {"NAME": "A Maintainer", "EMAIL": "maintainer@example.org", "DATE": date}
         variables = {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in person.items()}
-        done = subprocess.run(
-            ["git", *arguments], cwd=self.path, env=_ISOLATED | variables, capture_output=True, text=True, check=False
-        )
+        variables |= _ISOLATED | _NO_MAINTENANCE
+        done = subprocess.run(["git", *arguments], cwd=self.path, env=variables, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return done.stdout.strip()
 

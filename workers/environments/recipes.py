@@ -44,6 +44,12 @@ class Recipes:
     def _resolve(self, request: Request, task: Task, retries: int | None = None) -> Recipe:
         return self.environments.resolver.resolve(request, task, retries, without_sdists=self.without_sdists)
 
+    def _resolve_all(self, requests: Sequence[Request], task: Task) -> list[Recipe]:
+        """First without sdists, so that none is built for a Python on which some other package has no wheel."""
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(lambda one: self.environments.resolver.resolve(one, task, without_sdists=True), requests))
+            return list(pool.map(lambda one: self._resolve(one, task), requests))
+
     def _request(self, job: Job, release: Release, python: str, kind: str) -> Request:
         spec = job.spec
         # The end of the day, so that asking twice in a day resolves the same.
@@ -75,8 +81,7 @@ class Recipes:
             try:
                 # What the GPU can run is asked once the build is chosen.
                 requests = [replace(self._request(job, release, python, kind), hardware=None) for release in releases]
-                with ThreadPoolExecutor() as pool:
-                    recipes = list(pool.map(lambda request: self._resolve(request, task), requests))
+                recipes = self._resolve_all(requests, task)
                 if any(recipe.loosened for recipe in recipes):
                     loosening.append((python, recipes))
                     continue

@@ -56,11 +56,14 @@ class Resolver:
         self._recent = {k: kept for k, kept in self._recent.copy().items() if now - kept[0] < PAGE_SECONDS}
         if kept := self._recent.get(key):
             return kept[1]
-        recipe = self._resolve(request, task, retries, without_sdists)
+        unbuilt: set[str] = set()
+        recipe = self._resolve(request, task, retries, unbuilt if without_sdists else None)
         self._recent[key] = now, recipe
+        if not unbuilt:
+            self._recent[codec.digest(request, not without_sdists)] = now, recipe
         return recipe
 
-    def _resolve(self, request: Request, task: Task, retries: int | None, without_sdists: bool) -> Recipe:
+    def _resolve(self, request: Request, task: Task, retries: int | None, unbuilt: set[str] | None) -> Recipe:
         task.activity = "resolving dependencies"
         nightly = torch_builds.NIGHTLY if request.builds == (torch_builds.NIGHTLY,) else ""
         terms = Terms(
@@ -71,7 +74,7 @@ class Resolver:
             request.cutoff,
             build=nightly,
             opaque=request.opaque,
-            without_sdists=without_sdists,
+            unbuilt=unbuilt,
         )
         solution, notes = self._solve(request, terms, task)
         if jaxlib := self._jaxlib(solution):

@@ -53,7 +53,7 @@ class Terms:
     """One question to uv. `days` are cut-offs of single packages, where None is no cut-off.
 
     `held` versions are binding, whatever their date, but install nothing; `preferred` ones yield where they must.
-    With `without_sdists`, what would have to be built is left out.
+    If `unbuilt` is given, a package that would have to be built is left out instead, and its name added there.
     """
 
     package: str
@@ -68,7 +68,7 @@ class Terms:
     build: str = ""
     retries: int | None = None
     opaque: tuple[str, ...] = ()
-    without_sdists: bool = False
+    unbuilt: set[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -124,7 +124,8 @@ class Solver:
                 terms = replace(terms, days={**terms.days, **dict.fromkeys(late)})
             elif not (missing := self._missing_wheel(terms, problem, built)):
                 break
-            elif terms.without_sdists:
+            elif terms.unbuilt is not None:
+                terms.unbuilt.add(missing.name)
                 terms = replace(terms, excluded=(*terms.excluded, missing.name))
             else:
                 built[missing.name] = self._build(terms, missing, task)

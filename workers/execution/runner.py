@@ -142,7 +142,8 @@ def run_trial(
         lead_seconds=round(capture.lead_seconds, 3),
         took_no_chances=_is_one_thread(ended) and capture.finished and not (capture.drew or habits.takes_chances),
     )
-    if _is_one_thread(ended) and _is_apart(spec, habits, level):
+    # A run that is too quick to count its threads spends most of its time on imports, in one thread.
+    if (ended.busy_threads is None or _is_one_thread(ended)) and _is_apart(spec, habits, level):
         fitting = psutil.virtual_memory().available // (2 * observation.memory or math.inf)
         observation = replace(observation, side_by_side=max(1, min(resources.side_by_side, int(fitting))))
     curves = {name: curve.points() for name, curve in capture.curves.named().items()}

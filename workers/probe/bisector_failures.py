@@ -40,10 +40,11 @@ class Failures:
 
     def _which_assert(self, calls: "list[str]", last: "TracebackType", message: str) -> str:
         """The repro's lines that led to it and, if it is a library's and has no message, its text."""
-        import linecache
+        filename, statement = last.tb_frame.f_code.co_filename, ""
+        if not (message or self._own_path(filename)):
+            import linecache
 
-        filename = last.tb_frame.f_code.co_filename
-        statement = "" if message or self._own_path(filename) else linecache.getline(filename, last.tb_lineno)
+            statement = linecache.getline(filename, last.tb_lineno)
         return " ".join([*dict.fromkeys(calls), *statement.split()])[-500:]
 
     def report(self, error: BaseException, traceback: "Optional[TracebackType]") -> "tuple[object, ...]":

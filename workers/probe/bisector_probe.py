@@ -129,8 +129,8 @@ def _compared_values(traceback: "TracebackType") -> str:
 
 def _end_within(seconds: int) -> None:
     """torch 1.7 often hangs at exit. What the repro did before that is its result, not a time-out."""
-    import signal
-
+    # The module `signal` is this one with enums, which take as long to import as Python takes to start.
+    signal = __import__("_signal")
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     signal.alarm(min(seconds, signal.alarm(0) or seconds))
 

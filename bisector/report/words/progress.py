@@ -89,14 +89,14 @@ def _marked(history: History, beliefs: Sequence[Belief]) -> Progress:
     spec = history.spec
     old: Status = "bad" if history.range.finds_fix else "good"
     new: Status = "good" if history.range.finds_fix else "bad"
-    marks = {candidate: _unjudged(spec, runs) for candidate, runs in history.exact.items() if runs}
+    judged = {candidate: mark for belief in beliefs for candidate, mark in _judged(belief, old, new).items()}
+    marks = {one: judged.get(one) or _unjudged(spec, runs) for one, runs in history.exact.items() if runs}
     for candidate, side in history.stopped_early.items():
         status = new if side == "new" else old
         marks[candidate] = Mark(status, f"starts like the {status} end; stopped early", 1, short=True)
     if not beliefs:
         return Progress(marks, metric=spec.metric, good=spec.good)
-    for belief in beliefs:
-        marks |= _judged(belief, old, new)
+    marks |= judged
     lead = beliefs[-1]
     chances = {one: rounded for one, p in zip(lead.ids, lead.chances.tolist(), strict=True) if (rounded := round(p, 4))}
     return Progress(marks, chances, lead.judge.name, lead.judge.metric, spec.good or beliefs[0].ids[0])
