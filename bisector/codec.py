@@ -17,7 +17,7 @@ def _plain(value: Any) -> Any:
         return value.model_dump(by_alias=True)
     if isinstance(value, datetime):
         return value.isoformat()
-    return {name: getattr(value, name) for name in _field_names(type(value))}
+    return {name: getattr(value, name) for name in _field_names(value.__class__)}
 
 
 @cache

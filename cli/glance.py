@@ -100,7 +100,7 @@ def _to_avoid_it(head: Bisection) -> Iterator[_Item]:
     elif head.safe_lock:
         yield _item(_Need.ALWAYS, terminal.on_the_safe_lock(head))
     if head.to_avoid_it:
-        yield _item(_Need.ALWAYS, f"To avoid the bug: {' and '.join(head.to_avoid_it)}", "bold")
+        yield _item(_Need.ALWAYS, f"{head.reason_to_avoid_it}: {' and '.join(head.to_avoid_it)}", "bold")
 
 
 def print_glance(report: Report, opening: Sequence[str] = (), next_step: str | None = None) -> None:

@@ -193,7 +193,7 @@ def print_report(report: Report) -> None:
     notes += [f"Upstream changes: {culprit.compare_url}"] if culprit and culprit.compare_url else []
     notes += [f"{label}: {url}" for label, url in head.commit_links]
     notes.append(costs(head))
-    avoid = f" To avoid the bug: {' and '.join(head.to_avoid_it)}" if head.to_avoid_it else ""
+    avoid = f" {head.reason_to_avoid_it}: {' and '.join(head.to_avoid_it)}" if head.to_avoid_it else ""
     print()
     out.print(clean("\n".join(notes)), style="dim", soft_wrap=True)
     print()

@@ -175,7 +175,8 @@ class Executor:
 
     def _build_ahead(self, job: Job, trial: Trial, task: Task) -> None:
         with node_lock.share(self._settings, task):
-            checked = not self._import_checks.may_wait(job)
+            # By the time that any release but an end runs, the ends' runs will have told whether it needs a check.
+            checked = not self._import_checks.may_wait(job, before_any_run=trial.purpose != "ends")
             recipe = for_trial(self._recipes, self._index, job, trial, task, checked=checked)
             with self._use(job, replace(recipe, sources=()), task):
                 pass
@@ -193,6 +194,7 @@ class Executor:
     def _venv(self, job: Job, trial: Trial, recipe: Recipe, task: Task) -> Iterator[Venv]:
         with self._use(job, recipe, task) as venv:
             if trial.overlay is None:
+                Bytecode(self._settings, venv, recipe.python, job.spec.package).compile_likely(task)
                 yield venv
                 return
             with (

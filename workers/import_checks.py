@@ -19,9 +19,10 @@ class ImportChecks:
         # (bisection, whether its run made the check needless), newest first.
         self._runs: deque[tuple[str, bool]] = deque(maxlen=_MOST_BISECTIONS)
 
-    def may_wait(self, job: Job) -> bool:
+    def may_wait(self, job: Job, *, before_any_run: bool = False) -> bool:
         """If the bisection's last run here made it needless."""
-        return next((needless for one, needless in tuple(self._runs) if one == job.lease.bisection_id), False)
+        own = (needless for one, needless in tuple(self._runs) if one == job.lease.bisection_id)
+        return next(own, before_any_run)
 
     def learn(self, job: Job, result: Result) -> None:
         run = result.summary

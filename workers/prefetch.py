@@ -31,21 +31,24 @@ class _Try:
 # one only beside a run that is likely to leave time for that. The trial's own download may make a large one small.
 _AT_ONCE = [_Try(0.0, of_the_run=False)]
 _BESIDE_A_LONG_RUN = [_Try(10.0)]
-_IN_A_SEARCH = [_Try(0.6, only_if_small=True, of_the_run=False), _Try(0.5, only_if_small=True), *_BESIDE_A_LONG_RUN]
+_QUICK_SECONDS = 0.6
+_BESIDE_THE_RUN = [_Try(0.5, only_if_small=True), *_BESIDE_A_LONG_RUN]
+_AFTER_A_QUICK_TRIAL = [_Try(_QUICK_SECONDS, only_if_small=True, of_the_run=False), *_BESIDE_THE_RUN]
+_AFTER_A_SLOW_TRIAL = [_Try(0.0, only_if_small=True, of_the_run=False), *_BESIDE_THE_RUN]
 # The middle release is needless if the ends are alike, so they go first. A small one may borrow from both.
 _LARGE_MIDDLE = [_Try(0.0, of_the_run=False, most_beside=1)]
 _SMALL_MIDDLE = [_Try(0.0, only_if_small=True, most_beside=0), *_BESIDE_A_LONG_RUN]
 
 
-def _ahead(job: Job, trial: Trial, version: str) -> tuple[Trial, list[_Try]]:
+def _ahead(job: Job, trial: Trial, version: str, last_seconds: float) -> tuple[Trial, list[_Try]]:
     """The trial that an upcoming release is likely to get, and when to try building for it."""
     spec, likely = job.spec, replace(trial, release=version)
     if trial.purpose == "search":
-        return likely, _IN_A_SEARCH
+        return likely, _AFTER_A_QUICK_TRIAL if last_seconds < _QUICK_SECONDS else _AFTER_A_SLOW_TRIAL
     if trial.purpose != "ends" or not spec.good or version in (job.releases[0].version, job.releases[-1].version):
         return likely, _AT_ONCE
-    is_large = release_of(job, version).size > downloads.HEAVY_BYTES
-    return replace(likely, may_borrow=spec.shortcuts and not spec.all), _LARGE_MIDDLE if is_large else _SMALL_MIDDLE
+    middle = replace(likely, purpose="search", may_borrow=spec.shortcuts and not spec.all)
+    return middle, _LARGE_MIDDLE if release_of(job, version).size > downloads.HEAVY_BYTES else _SMALL_MIDDLE
 
 
 @dataclass
@@ -76,6 +79,8 @@ class Prefetcher:
         self._builds: dict[tuple[str, str], _Build] = {}
         self._lock = threading.Lock()
         self._is_stopped = False
+        # Of the trial that ended last.
+        self._last_seconds = 0.0
 
     @contextlib.contextmanager
     def beside(self, job: Job, trial: Trial, task: Task, *, quietly: bool) -> Iterator[Beside]:
@@ -86,7 +91,7 @@ class Prefetcher:
             self._stop_needless(job, trial)
             for version in () if self._is_stopped or job.spec.measures_cost or job.spec.locks else job.upcoming:
                 if (key := (job.lease.bisection_id, version)) not in self._builds:
-                    likely, tries = _ahead(job, trial, version)
+                    likely, tries = _ahead(job, trial, version, self._last_seconds)
                     tries = _BESIDE_A_LONG_RUN if quietly else tries
                     self._builds[key] = build = _Build(Task(task.scratch_gb), tries is _AT_ONCE)
                     work = partial(self._try, build, job, likely, beside, tries)
@@ -102,7 +107,7 @@ class Prefetcher:
                 build.task.stop.set()
             raise
         finally:
-            beside.is_over = True
+            beside.is_over, self._last_seconds = True, time.monotonic() - beside.began
 
     def start(self, job: Job, version: str, work: Callable[[Task], None], scratch_gb: float | None) -> Task:
         """Work towards a release's environment that has no trial to go with yet. Gives the means to stop it."""

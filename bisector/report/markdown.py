@@ -56,7 +56,7 @@ def _answer(head: Bisection) -> list[str]:
         if culprit.patch:
             parts.append(fenced(culprit.patch, "diff"))
         if head.to_avoid_it:
-            parts.append("To avoid the bug: " + " and ".join(f"`{one}`" for one in head.to_avoid_it))
+            parts.append(f"{head.reason_to_avoid_it}: " + " and ".join(f"`{one}`" for one in head.to_avoid_it))
         if culprit.compare_url:
             parts.append(f"[Upstream changes]({culprit.compare_url})")
     if head.safe_lock:

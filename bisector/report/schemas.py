@@ -103,6 +103,12 @@ class Bisection(BaseModel):
         return self.constraints or ([self.culprit.constraint] if self.culprit and self.culprit.constraint else [])
 
     @property
+    def reason_to_avoid_it(self) -> str:
+        """A change that does not look worse is named too, and may be intended."""
+        may_be_intended = self.direction == "regression" and self.findings and self.findings[0].effect != "worse"
+        return "To avoid this change" if may_be_intended else "To avoid the bug"
+
+    @property
     def commit_links(self) -> list[tuple[str, str]]:
         return commits.links(self.culprit.commit) if self.culprit and self.culprit.commit else []
 

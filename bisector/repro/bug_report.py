@@ -9,6 +9,7 @@ from markdown_it import MarkdownIt
 from bisector.errors import InputError, TooLargeError
 from bisector.repro import cells, names, source, stated, unfenced
 from bisector.repro.bundle import Statement
+from bisector.repro.echo import Echo
 
 MAX_BYTES = 10**6
 _MOST_LINES = 20_000
@@ -31,7 +32,7 @@ class Report:
 def _tree(block: str) -> ast.Module | None:
     """The block's syntax tree if it is code that does something; `torch==1.7` and `OS: Linux` parse too."""
     try:
-        tree = source.parse(cells.to_script([(1, block)], are_cells=False).code)
+        tree = source.parse(cells.to_script([(1, block)], Echo.NOTHING).code)
     except SyntaxError:
         return None
     acts = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.ClassDef, ast.Assign, ast.Assert, ast.For, ast.With)
@@ -153,7 +154,7 @@ def read(text: str, name: str, chosen: tuple[int, ...] = ()) -> Report:
     numbers = chosen or [number for number in range(1, len(blocks) + 1) if number not in left_out]
     installs = "\n".join(f"!{line}" for content in others for line in _PIP_LINE.findall(content))
     numbered = [(number, blocks[number - 1]) for number in numbers]
-    script = cells.to_script([(0, installs), *numbered] if installs else numbered)
+    script = cells.to_script([(0, installs), *numbered] if installs else numbered, Echo.ALL_BUT_A_CALL)
     ending = _last_line(source.tidy(numbered[-1][1]))
     script.notices.append(f"Running the Python in {name}, which ends with {ending}.")
     script.notices += [

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from bisector.errors import InputError, TooLargeError
 from bisector.repro import source
-from bisector.repro.echo import definitions, echoing
+from bisector.repro.echo import Echo, definitions, echoing
 from bisector.repro.pip_lines import Installs
 
 _MAGIC = re.compile(r"(\s*)(?:(\w+)\s*=\s*(?=!(?!=)))?(!(?!=)|%(?=[a-z]))\s*(.*)")
@@ -68,25 +68,25 @@ def notebook_cells(text: str, name: str) -> list[tuple[int, str]]:
     return code
 
 
-def to_script(cells: Iterable[tuple[int, str]], *, are_cells: bool = True, in_notebook: bool = False) -> Script:
-    """A plain script is passed as one cell, with `are_cells` false."""
+def to_script(cells: Iterable[tuple[int, str]], echo: Echo) -> Script:
+    """A plain script is passed as one cell."""
     script = Script()
     for number, cell in cells:
         script.cells.append((len(script.lines) + 1, number))
-        script.lines += _cell(cell, script, are_cells, in_notebook)
+        script.lines += _cell(cell, script, echo)
     if needed := definitions(script.code):
         script.prepend(needed)
     return script
 
 
-def _cell(cell: str, script: Script, is_cell: bool, in_notebook: bool) -> list[str]:
+def _cell(cell: str, script: Script, echo: Echo) -> list[str]:
     header, _, body = cell.lstrip("\n").partition("\n")
     if not header.startswith("%%"):
-        return echoing(_lines(source.tidy(cell), script), cell.split("\n"), is_cell=is_cell, in_notebook=in_notebook)
+        return echoing(_lines(source.tidy(cell), script), cell.split("\n"), echo)
     magic, *arguments = header[2:].split() or [""]
     if magic in _TRANSPARENT_CELL_MAGICS:
         lines = _lines(source.tidy(body), script)
-        return ["", *echoing(lines, body.split("\n"), is_cell=in_notebook and magic == "time", in_notebook=in_notebook)]
+        return ["", *echoing(lines, body.split("\n"), echo if (echo, magic) == (Echo.ALL, "time") else Echo.NOTHING)]
     if magic in ("writefile", "file") and arguments:
         script.written[arguments[-1]] = body.encode(errors="replace")
         return [

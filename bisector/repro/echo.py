@@ -1,6 +1,7 @@
 """Values that a session or a notebook shows without being told to. They are often the very thing that is wrong."""
 
 import ast
+from enum import Enum, auto
 
 from bisector.repro import source
 
@@ -14,18 +15,26 @@ _ONLY_DATA = """def _only_data(value):
     return value if isinstance(value, (int, float, complex, str)) or hasattr(type(value), "__array__") else None"""
 
 
+class Echo(Enum):
+    """What is shown of an expression at the end of the code."""
+
+    # As in a script.
+    NOTHING = auto()
+    # In a bug report, a last call is mostly the one that fails.
+    ALL_BUT_A_CALL = auto()
+    # As in a notebook. A call is shown only if it gives data.
+    ALL = auto()
+
+
 def definitions(code: str) -> list[str]:
     """The lines that have to come before code from `echoing`."""
     return _ONLY_DATA.split("\n") if _SHOW_IF_DATA.decode() in code else []
 
 
-def echoing(lines: list[str], typed: list[str], *, is_cell: bool, in_notebook: bool) -> list[str]:
-    """`lines` are the code of `typed`, line for line. In a session, what was followed by output is printed.
-
-    So is the value at the end of a cell. A call there counts only in a notebook, and only if it gives data.
-    """
+def echoing(lines: list[str], typed: list[str], echo: Echo) -> list[str]:
+    """`lines` are the code of `typed`, line for line. In a session, what was followed by output is printed."""
     is_session = any(map(source.is_prompt, typed))
-    if not (is_session or is_cell) or not source.parses(code := "\n".join(lines)):
+    if (echo is Echo.NOTHING and not is_session) or not source.parses(code := "\n".join(lines)):
         return lines
     body, encoded = source.parse(code).body, [line.encode(errors="replace") for line in lines]
     for node in reversed(body):
@@ -37,7 +46,7 @@ def echoing(lines: list[str], typed: list[str], *, is_cell: bool, in_notebook: b
             following = "".join(typed[end : end + 1])
             is_shown = bool(following.strip()) and not source.is_prompt(following)
         else:
-            counts = in_notebook or not isinstance(node.value, ast.Call)
+            counts = echo is Echo.ALL or not isinstance(node.value, ast.Call)
             is_shown = node is body[-1] and counts and not rest.strip().startswith(b";")
         if is_shown:
             encoded[end - 1] = encoded[end - 1][: node.end_col_offset] + b"))" + rest

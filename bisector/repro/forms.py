@@ -11,6 +11,7 @@ from bisector.errors import InputError
 from bisector.locks.markers import allows
 from bisector.repro import archive, cells, commands, declared, names, project, source
 from bisector.repro.bundle import Repro, Statement
+from bisector.repro.echo import Echo
 from bisector.repro.files import Files, merged, without_top_folder
 from bisector.repro.limits import Allowance
 from bisector.repro.project import Project
@@ -73,7 +74,7 @@ def _script(name: str, suffix: str, text: str, blocks: tuple[int, ...]) -> tuple
     stated: tuple[Statement, ...] = ()
     is_markdown = suffix in (".md", ".markdown")
     if suffix == ".ipynb" or (re.match(r"\s*\{", text) and '"cell_type"' in text):
-        script = cells.to_script(cells.notebook_cells(text, name), in_notebook=True)
+        script = cells.to_script(cells.notebook_cells(text, name), Echo.ALL)
     elif source.is_too_long(text) and suffix in (".py", ""):
         notice = f"{name} is too long to check for syntax errors, and only imports at the start of a line were read."
         return cells.Script([source.declaring_utf8(text)], notices=[notice]), ()
@@ -96,7 +97,7 @@ def _as_python(suffix: str, text: str) -> cells.Script | None:
     """The text as a script, if it is one or is meant as one. A script with an error must never be read as a report."""
     if source.is_too_long(text):
         return None
-    script = cells.to_script([(1, text)], are_cells=False)
+    script = cells.to_script([(1, text)], Echo.NOTHING)
     script.cells.clear()
     if source.parses(script.code):
         return script

@@ -47,6 +47,13 @@ def test_however_much_is_known_the_answer_has_twenty_lines(machine, capsys, monk
     assert lines[-1].endswith(f"more notes and all details: bisector show {head.id} --verbose")
 
 
+def test_a_change_that_looks_better_is_not_called_a_bug(machine, capsys):
+    report = machine.bisect(TRAINING.replace(">= 7", "< 7"), good="1.2.0", bad="1.2.1", explain=True, explain_runs=1)
+    glance.print_glance(report)
+    for text in (capsys.readouterr().out, machine.local.document(report.bisection.id, "md").replace("`", "")):
+        assert "To avoid this change: toy<1.2.1" in text and "the bug" not in text
+
+
 def test_an_explanation_is_never_called_not_narrowed_while_it_goes_on(monkeypatch):
     steps, real = [], engine.next_step
     monkeypatch.setattr(simulated_store, "next_step", lambda context: steps.append(real(context)) or steps[-1])

@@ -52,11 +52,11 @@ def test_no_trial_is_stopped_where_that_would_not_pay(seconds, lead):
 
 @pytest.mark.parametrize("runner", [crashing(range(37, 64)), training(37, 37, step=1.5)])
 def test_each_release_that_is_run_was_foretold_by_the_step_before(runner):
-    done, foretold = [], {version(0), version(31), version(32)}
+    done, foretold = [], {version(0)}
     while hasattr(step := plan(SPEC, RELEASES, done), "trials"):
         [trial] = step.trials
         assert trial.release in foretold | {run.trial.release for run in done}
-        foretold = {version(31), version(32), *step.upcoming}
+        foretold = set(step.upcoming)
         done.append(runner(trial))
     assert step.first == version(37)
 
@@ -68,6 +68,13 @@ def test_idle_cores_take_confirmations_and_the_audit_but_do_not_widen_the_search
     alone, beside = (simulate(64, runner, audit=None) for runner in (crashing(range(37, 64)), roomy))
     assert beside.verdict.first == version(37) and len(beside.observations) == len(alone.observations)
     assert beside.seconds < alone.seconds / 2
+
+
+@pytest.mark.parametrize(("seconds", "count"), [(0.5, 1), (2, 4)])
+def test_idle_cores_take_further_seeds_of_the_ends_only_if_runs_are_slow(seconds, count):
+    runs = [training(37, 37, step=1.5)(Trial(version(index), purpose="ends")) for index in (0, 63)]
+    roomy = [replace(run, side_by_side=4, sandbox="bubblewrap", seconds=seconds) for run in runs]
+    assert len(plan(SPEC.model_copy(update={"shortcuts": False}), RELEASES, roomy).trials) == count
 
 
 @pytest.mark.parametrize(
@@ -96,6 +103,7 @@ def test_only_a_slow_repro_that_repeats_itself_without_chance_is_cleared_after_t
     ("repro", "beside", "plain"),
     [
         ("import time\ntime.sleep(1.1)", True, True),
+        ("import time\ntime.time()", False, False),
         ("import time\ntime.sleep(1.1)\ngetattr(__import__('ra' + 'ndom'), 'gauss')(0, 1)", True, False),
         ("import time\ntime.sleep(1.1)\ntime.perf_counter()", False, False),
         ("import os, time\nos.fork()\nwhile os.times().user < 0.7: sum(range(9999))\ntime.sleep(0.5)", False, False),

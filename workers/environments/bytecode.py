@@ -52,12 +52,16 @@ class Bytecode:
             with contextlib.suppress(OSError):
                 if (name := _kept_name(source.stat(follow_symlinks=False))) in kept:
                     self._link(f"{store}/{name}", source.path)
+        self.compile_likely(task)
+
+    def compile_likely(self, task: Task) -> None:
+        """What the last trials loaded. An environment that was built ahead of them lacks some of it."""
         self._compile(self._likely_files(), task)
 
     def compile_imported(self, files: Iterable[str], task: Task) -> None:
         """All that an import check loaded."""
         scratch.write_whole(self._listing, "\n".join(filter(str.isprintable, files)))
-        self._compile(self._likely_files(), task)
+        self.compile_likely(task)
 
     def compile_missed(self, files: Sequence[str], task: Task) -> bool:
         """What a trial had to compile for itself. False if that was too little to matter."""
@@ -92,13 +96,8 @@ class Bytecode:
         if lines := [f"{source}\t{target}" for source, target in kept.items() if not os.path.exists(target)]:
             with scratch.scratch(self.settings) as folder:
                 (folder / "files").write_text("\n".join(lines), encoding="utf-8")
-                command = [
-                    self.venv.interpreter.executable,
-                    "-I",
-                    "-S",
-                    PROBE / "compile_bytecode.py",
-                    folder / "files",
-                ]
+                script = PROBE / "compile_bytecode.py", folder / "files", store / "by-content"
+                command = [self.venv.interpreter.executable, "-I", "-S", *script]
                 run_trusted(list(map(str, command)), task, {"LANG": "C.UTF-8"})
         for source, target in kept.items():
             with contextlib.suppress(OSError):

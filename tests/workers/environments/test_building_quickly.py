@@ -1,15 +1,23 @@
 """What is spared or overlapped in making an environment changes nothing in it."""
 
+import os
+import subprocess
+import sys
+import threading
+from importlib.machinery import SourceFileLoader
+from importlib.util import cache_from_source
+
 import pytest
 
 from tests.conftest import CRASH
 from tests.rig.fleet import processes_under
-from tests.rig.index import sdist, wheel
+from tests.rig.index import PYTHON, sdist, wheel
 from tests.rig.loopback import until
 from workers import early_downloads
 from workers.environments import cache, installer, sdists
 from workers.execution.processes import run_trusted
 from workers.execution.task import StoppedError, Task
+from workers.execution.venv import PROBE
 
 FIVE = {"good": "1.0", "bad": "5.0"}
 LARGE = "".join(f"def function{number}(): return {number}\n" for number in range(500))
@@ -80,6 +88,24 @@ assert toy.N < 7
     assert ready[0] == ("1.0", 0) and all(value for release, value in ready[1:] if release != "5.0")
 
 
+def test_a_file_that_two_releases_share_is_compiled_once_and_python_takes_both_copies(tmp_path):
+    sources = {tmp_path / "old/lib.py": "N = 1", tmp_path / "new/lib.py": "N = 1", tmp_path / "other/lib.py": "N = 2"}
+    for time, (source, code) in enumerate(sources.items(), 1000):
+        (source.parent / "__pycache__").mkdir(parents=True)
+        source.write_text(code)
+        os.utime(source, (time, time))
+    (listing := tmp_path / "files").write_text("\n".join(f"{one}\t{cache_from_source(one)}" for one in sources))
+    subprocess.run([sys.executable, PROBE / "compile_bytecode.py", listing, tmp_path / "store"], check=True)
+    assert len(list((tmp_path / "store").iterdir())) == 2
+    for time, (source, code) in enumerate(sources.items(), 1000):
+        # Only the bytecode still has the true value.
+        source.write_text("N = 0")
+        os.utime(source, (time, time))
+        loaded = {}
+        exec(compiled := SourceFileLoader("lib", str(source)).get_code("lib"), loaded)
+        assert (f"N = {loaded['N']}", compiled.co_filename) == (code, str(source))
+
+
 def test_a_command_of_a_package_runs_in_its_own_environment(machine, index):
     for number in (1, 2):
         points = {f"toy-{number}.0.dist-info/entry_points.txt": "[console_scripts]\ntoy = toy:main\n"}
@@ -90,13 +116,48 @@ def test_a_command_of_a_package_runs_in_its_own_environment(machine, index):
     assert folders == sorted(entry.path for entry in cache.entries(machine.settings))
 
 
-def test_the_ends_are_fetched_while_an_sdist_builds_and_still_get_its_wheel(machine, index, monkeypatch):
+def publish_an_sdist(index):
     name, content = wheel("built", "1", {"built/__init__.py": ""}, requires=["beneath"])
     backend = f"def build_wheel(folder, *_, **__):\n    open(folder + '/{name}', 'wb').write({content!r})"
     project = "[build-system]\nrequires = []\nbuild-backend = 'backend'\nbackend-path = ['.']"
-    index.serves_metadata = True
     index.add("built", sdist("built", "1", {"pyproject.toml": project, "backend.py": backend}))
     index.publish("beneath", "1")
+
+
+def test_no_sdist_is_built_for_a_python_that_the_other_end_rules_out(machine, index):
+    publish_an_sdist(index)
+    # On this day the next Python is out, and is tried first.
+    index.publish("toy", "1.0", "N = 0", day=400, requires=["built"])
+    index.publish("toy", "2.0", "N = 9", day=401, tag=f"cp{PYTHON.replace('.', '')}-none-any")
+    report = machine.bisect(CRASH, good="1.0", bad="2.0")
+    assert report.bisection.first == "2.0" and "built==1" in report.sides[0].pins
+    assert [path.parent.name for path in machine.settings.folder("wheels").glob("*/built")] == [PYTHON]
+    assert sum(one.path.endswith(".tar.gz") for one in index.requests) == 1
+
+
+def test_the_middle_release_is_fetched_while_the_ends_run_and_is_run_first(machine, index, tmp_path):
+    publish(index)
+    (tmp_path / "gate").mkdir()
+    (gate := tmp_path / "gate/open").touch()
+    os.utime(gate, (0, 0))
+
+    def open_the_gate():
+        try:
+            fetched.append(until(lambda: any("toy-3.0" in one.path for one in index.requests), 60))
+        finally:
+            gate.touch()
+
+    fetched = []
+    threading.Thread(target=open_the_gate).start()
+    repro = f"import os, time\nwhile not os.path.getmtime('gate/open'): time.sleep(0.05)\n{CRASH}"
+    report = machine.bisect(repro, **FIVE, data=[f"gate={gate.parent}"])
+    assert fetched and report.bisection.first == "4.0"
+    assert next(one.release for one in machine.local.trials(report.bisection.id) if one.purpose == "search") == "3.0"
+
+
+def test_the_ends_are_fetched_while_an_sdist_builds_and_still_get_its_wheel(machine, index, monkeypatch):
+    index.serves_metadata = True
+    publish_an_sdist(index)
     for version, number in (("1.0", 0), ("2.0", 9)):
         index.publish("toy", version, f"import built, beneath\nN = {number}", requires=["built"])
     build = sdists.build
