@@ -23,8 +23,7 @@ class _Try:
     seconds: float
     only_if_small: bool = False
     of_the_run: bool = True
-    # It also waits until no more than this many other builds are under way, that of the trial included.
-    most_beside: float = math.inf
+    after_other_builds: bool = False
 
 
 # A step of the search has two possible successors. So neither is built beside a trial that is over at once, and a large
@@ -35,9 +34,8 @@ _QUICK_SECONDS = 0.6
 _BESIDE_THE_RUN = [_Try(0.5, only_if_small=True), *_BESIDE_A_LONG_RUN]
 _AFTER_A_QUICK_TRIAL = [_Try(_QUICK_SECONDS, only_if_small=True, of_the_run=False), *_BESIDE_THE_RUN]
 _AFTER_A_SLOW_TRIAL = [_Try(0.0, only_if_small=True, of_the_run=False), *_BESIDE_THE_RUN]
-# The middle release is needless if the ends are alike, so they go first. A small one may borrow from both.
-_LARGE_MIDDLE = [_Try(0.0, of_the_run=False, most_beside=1)]
-_SMALL_MIDDLE = [_Try(0.0, only_if_small=True, most_beside=0), *_BESIDE_A_LONG_RUN]
+# So that the middle release can borrow the large builds of both ends.
+_AFTER_THE_ENDS = [_Try(0.0, only_if_small=True, after_other_builds=True), *_BESIDE_A_LONG_RUN]
 
 
 def _ahead(job: Job, trial: Trial, version: str, last_seconds: float) -> tuple[Trial, list[_Try]]:
@@ -48,7 +46,8 @@ def _ahead(job: Job, trial: Trial, version: str, last_seconds: float) -> tuple[T
     if trial.purpose != "ends" or not spec.good or version in (job.releases[0].version, job.releases[-1].version):
         return likely, _AT_ONCE
     middle = replace(likely, purpose="search", may_borrow=spec.shortcuts and not spec.all)
-    return middle, _LARGE_MIDDLE if release_of(job, version).size > downloads.HEAVY_BYTES else _SMALL_MIDDLE
+    # A release that is large itself cannot be borrowed, and one download seldom fills the bandwidth.
+    return middle, _AT_ONCE if release_of(job, version).size > downloads.HEAVY_BYTES else _AFTER_THE_ENDS
 
 
 @dataclass
@@ -153,9 +152,9 @@ class Prefetcher:
         raise StoppedError
 
     def _is_due(self, one: _Try, build: _Build, beside: Beside) -> bool:
-        others = self._others_under_way(build) + (beside.run_began == math.inf)
-        since = beside.run_began if one.of_the_run else beside.began
-        return time.monotonic() >= since + one.seconds and others <= one.most_beside
+        if one.after_other_builds and self._others_under_way(build):
+            return False
+        return time.monotonic() >= (beside.run_began if one.of_the_run else beside.began) + one.seconds
 
     def _others_under_way(self, build: _Build) -> int:
         with self._lock:

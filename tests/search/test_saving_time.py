@@ -117,6 +117,17 @@ def test_what_a_run_says_of_idle_cores_and_of_chance(machine, monkeypatch, repro
     assert (run.side_by_side, run.took_no_chances) == (1 + beside, plain)
 
 
+@pytest.mark.parametrize(("timeout", "beside"), [(3600, 2), (20, 1)])
+def test_a_run_that_is_too_quick_to_tell_shares_cores_unless_its_time_out_is_near(
+    machine, monkeypatch, timeout, beside
+):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1})
+    monkeypatch.setattr("workers.execution.processes._TELLING_SECONDS", 3600)
+    machine.values["sandbox"] = "bubblewrap"
+    run = machine.observations(machine.bisect("pass", jobs=None, max_runs=2, timeout=timeout))[0]
+    assert (run.side_by_side, run.took_no_chances) == (beside, False)
+
+
 def test_both_ends_are_fetched_at_once(machine, own_index, tmp_path):
     machine.values |= {"home": tmp_path / "home", "index_url": own_index.simple}
     own_index.serves_metadata = True

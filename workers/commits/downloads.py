@@ -12,15 +12,16 @@ MOST_MB = 200
 _KNOWN_HEAVY = ("torch", "tensorflow", "jaxlib", "triton")
 
 
-def is_heavy(settings: Settings, index: Index, recipe: Recipe) -> bool:
-    """Whether the pins that no environment on this node has are a large download."""
+def is_heavy(settings: Settings, index: Index, recipe: Recipe, *, at_any_version: bool = False) -> bool:
+    """Whether the pins that no environment on this node has, or has `at_any_version`, are a large download."""
     here = [entry.marker.recipe for entry in cache.entries(settings) if entry.marker.recipe.python == recipe.python]
-    cached, total = {pin for other in here for pin in other.pins}, 0
-    for name, version in recipe.versions.items():
-        if f"{name}=={version}" not in cached:
+    cached, total = [other.versions for other in here], 0
+    # Each takes a request to the index, so those that are likely to settle it go first.
+    for name, version in sorted(recipe.versions.items(), key=lambda pin: pin[0] not in _KNOWN_HEAVY):
+        if not any(name in other and (at_any_version or other[name] == version) for other in cached):
             files = index.files(name, PAGE_SECONDS).get(Version(Version(version).public), ())
             size = max((file.size or 0 for file in files), default=0)
-            if not size and (name in _KNOWN_HEAVY or name.startswith("nvidia-")):
-                return True
             total += size
-    return total > MOST_MB * 10**6
+            if total > MOST_MB * 10**6 or (not size and (name in _KNOWN_HEAVY or name.startswith("nvidia-"))):
+                return True
+    return False

@@ -89,6 +89,10 @@ def _near(tools: Tools, job: Job, lookup: Lookup, release: Release, needs: tuple
     if job.spec.nightly:
         request = tools.recipes.with_build(job, request, torch_builds.NIGHTLY)
         return replace(_resolved(tools, request, task), notes=())
+    # On another Python, what the repro imports has to be fetched anew. Resolving for it can take ten seconds.
+    imported = Recipe(python, as_pins({n: locked[n] for line in wanted if (n := Requirement(line).name) in locked}))
+    if python != base.python and downloads.is_heavy(tools.settings, tools.index, imported, at_any_version=True):
+        raise UntestableError(_HEAVY)
     # One resolution tells what would be fetched, before anything is.
     versions = _resolved(tools, request, task).versions
     fetched = {

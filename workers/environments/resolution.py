@@ -44,7 +44,7 @@ class Request:
 
 class Resolver:
     def __init__(self, settings: Settings, index: Index) -> None:
-        self._index = index
+        self._settings, self._index = settings, index
         self.solver = Solver(settings, index)
         self._recent: dict[str, tuple[float, Recipe]] = {}
 
@@ -56,11 +56,15 @@ class Resolver:
         self._recent = {k: kept for k, kept in self._recent.copy().items() if now - kept[0] < PAGE_SECONDS}
         if kept := self._recent.get(key):
             return kept[1]
-        unbuilt: set[str] = set()
-        recipe = self._resolve(request, task, retries, unbuilt if without_sdists else None)
-        self._recent[key] = now, recipe
-        if not unbuilt:
-            self._recent[codec.digest(request, not without_sdists)] = now, recipe
+        # A build ahead may be asking the same, and two of uv that fetch the same pages hold each other up.
+        with task.lock(self._settings.folder("locks") / f"resolve-{key}"):
+            if kept := self._recent.get(key):
+                return kept[1]
+            unbuilt: set[str] = set()
+            recipe = self._resolve(request, task, retries, unbuilt if without_sdists else None)
+            self._recent[key] = now, recipe
+            if not unbuilt:
+                self._recent[codec.digest(request, not without_sdists)] = now, recipe
         return recipe
 
     def _resolve(self, request: Request, task: Task, retries: int | None, unbuilt: set[str] | None) -> Recipe:

@@ -40,6 +40,8 @@ _SKIP_CODE = 125
 _TIME_AFTER_A_TIME_OUT = 2
 # The idle threads of numerical libraries spin for a moment.
 _ONE_THREAD = 1.3
+# Spinning threads make runs that share cores up to ten times slower, which must not look like a hang.
+_FAR_TIME_OUT_SECONDS = 30
 # Where scripts put what they download. Anything else, a checkpoint above all, must not reach the next trial.
 _DOWNLOAD_FOLDERS = ["data", "Data", "dataset", "datasets", "Datasets", "downloads", "MNIST", "FashionMNIST"]
 _DOWNLOAD_FOLDERS += ["cifar-10-batches-py", "cifar-10-python.tar.gz", "cifar-100-python", "cifar-100-python.tar.gz"]
@@ -142,8 +144,7 @@ def run_trial(
         lead_seconds=round(capture.lead_seconds, 3),
         took_no_chances=_is_one_thread(ended) and capture.finished and not (capture.drew or habits.takes_chances),
     )
-    # A run that is too quick to count its threads spends most of its time on imports, in one thread.
-    if (ended.busy_threads is None or _is_one_thread(ended)) and _is_apart(spec, habits, level):
+    if _leaves_cores_idle(ended, limits) and _is_apart(spec, habits, level):
         fitting = psutil.virtual_memory().available // (2 * observation.memory or math.inf)
         observation = replace(observation, side_by_side=max(1, min(resources.side_by_side, int(fitting))))
     curves = {name: curve.points() for name, curve in capture.curves.named().items()}
@@ -168,6 +169,11 @@ def _is_apart(spec: Spec, habits: Habits, level: SandboxLevel) -> bool:
 
 def _is_one_thread(ended: Exit) -> bool:
     return ended.busy_threads is not None and ended.busy_threads < _ONE_THREAD
+
+
+def _leaves_cores_idle(ended: Exit, limits: Limits) -> bool:
+    """A run that is too quick to count its threads mostly imports, in one thread. If not, sharing slows it down."""
+    return limits.seconds >= _FAR_TIME_OUT_SECONDS if ended.busy_threads is None else _is_one_thread(ended)
 
 
 def _add_resources(work: Path, resources: Resources) -> None:

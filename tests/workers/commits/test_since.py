@@ -4,7 +4,11 @@ import shlex
 
 import pytest
 
+from bisector.index.client import Index
+from bisector.trial import Recipe
 from tests.rig.bisecting import commit_only, repro, simple
+from tests.rig.index import PYTHON
+from workers.commits import downloads
 
 
 @pytest.mark.parametrize("is_released", [False, True])
@@ -30,6 +34,18 @@ def test_a_heavy_latest_release_is_not_fetched(machine, history, monkeypatch):
     lib.release("3.0")
     since = commit_only(machine, lib, commit_runs=0).since
     assert since.status == "unknown" and "would download" in since.message
+
+
+def test_a_large_package_counts_unless_it_is_here_for_that_python(machine, own_index, tmp_path, monkeypatch):
+    machine.values |= {"home": tmp_path / "home", "index_url": own_index.simple}
+    own_index.publish_toy()
+    monkeypatch.setattr(downloads, "MOST_MB", 0)
+    machine.bisect("pass", good="1.0.0", bad="1.0.1", max_runs=2)
+
+    def is_heavy(python, **options):
+        return downloads.is_heavy(machine.settings, Index(machine.settings), Recipe(python, ("toy==1.3.2",)), **options)
+
+    assert is_heavy(PYTHON) and not is_heavy(PYTHON, at_any_version=True) and is_heavy("3.99", at_any_version=True)
 
 
 def test_the_latest_release_is_not_called_the_fix(machine, history):
