@@ -3,6 +3,7 @@
 Deciding takes the longest, so it happens with no lock held. The step is stored only if no trial has changed meanwhile.
 """
 
+import contextlib
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -125,29 +126,24 @@ def _read(session: Session, row: BisectionRow) -> _Reading:
 
 def advance(db: Database, bisection_id: str) -> None:
     """Call it with no transaction open, after any change to the bisection's trials."""
-    while True:
-        with db.transaction() as session:
-            row = session.get(BisectionRow, bisection_id)
-            if row is None or row.state not in ACTIVE:
-                return
-            reading = _read(session, row)
-        try:
-            step = engine.next_step(reading.context)
-        except Exception as error:
-            log.exception("planning failed unexpectedly", extra={"bisection": bisection_id})
-            reason = f"Bisector itself failed: {error!r}. The finished trials are kept."
-            step = engine.ended_early(reading.context.verdict, explanation_of(row), reason)
-        costs = _costs(reading.context)
-        try:
-            with db.transaction() as session:
-                row = lock(session, bisection_id)
-                if row.state not in ACTIVE:
-                    return
-                if _mark(session, bisection_id) == reading.mark:
-                    row.runs, row.reused, row.run_seconds, row.environments = costs
-                    return _store(session, row, step, reading.able)
-        except NotFoundError:
+    with db.transaction() as session:
+        row = session.get(BisectionRow, bisection_id)
+        if row is None or row.state not in ACTIVE:
             return
+        reading = _read(session, row)
+    try:
+        step = engine.next_step(reading.context)
+    except Exception as error:
+        log.exception("planning failed unexpectedly", extra={"bisection": bisection_id})
+        reason = f"Bisector itself failed: {error!r}. The finished trials are kept."
+        step = engine.ended_early(reading.context.verdict, explanation_of(row), reason)
+    costs = _costs(reading.context)
+    with contextlib.suppress(NotFoundError), db.transaction() as session:
+        row = lock(session, bisection_id)
+        # Otherwise whoever changed the trials has planned with this result in hand, or is about to.
+        if row.state in ACTIVE and _mark(session, bisection_id) == reading.mark:
+            row.runs, row.reused, row.run_seconds, row.environments = costs
+            _store(session, row, step, reading.able)
 
 
 def advance_locked(session: Session, row: BisectionRow) -> None:

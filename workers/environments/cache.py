@@ -5,6 +5,8 @@ ledger keeps the size of each.
 """
 
 import contextlib
+import glob
+import os
 import stat
 import time
 from collections.abc import Mapping
@@ -90,23 +92,24 @@ def size_of(folder: Path) -> int:
 
 
 @lru_cache(maxsize=2048)
-def _marker(text: str) -> Marker:
-    return codec.decode(Marker, text)
+def _entry(folder: str, used: float) -> Entry:
+    """Every build lists all environments several times, and few have been used in between."""
+    return Entry(Path(folder), codec.decode(Marker, Path(folder, MARKER).read_text()), used)
 
 
 def entries(settings: Settings) -> list[Entry]:
     """Least recently used first."""
-    found = []
-    for folder in settings.folder("environments").iterdir():
+    found, root = [], settings.folder("environments")
+    for name in os.listdir(root):
         with contextlib.suppress(OSError, ValueError):
-            found.append(Entry(folder, _marker((folder / MARKER).read_text()), (folder / MARKER).stat().st_mtime))
+            found.append(_entry(f"{root}/{name}", os.stat(f"{root}/{name}/{MARKER}").st_mtime))
     return sorted(found, key=lambda entry: entry.used)
 
 
 def unknown_layout(settings: Settings) -> str | None:
     """A warning, if another uv has used the cache. Its wheels are then neither counted nor removed."""
     folder = settings.folder("uv")
-    found = {path.name for kind in ("archive", "wheels") for path in folder.glob(f"{kind}-*")}
+    found = {name for name in os.listdir(folder) if name.startswith(("archive-", "wheels-"))}
     if found <= _KNOWN_FOLDERS:
         return None
     return (
@@ -122,9 +125,8 @@ def ledger(settings: Settings) -> Ledger:
     with contextlib.suppress(OSError, ValueError):
         kept = codec.decode(Ledger, path.read_text())
     current = Ledger({}, {})
-    for archive in () if unknown_layout(settings) else settings.folder("uv").glob(f"{_ARCHIVE}/*"):
-        name = str(archive.relative_to(home))
-        current.wheels[name] = kept.wheels.get(name) or _measured(archive)
+    for name in () if unknown_layout(settings) else glob.glob(f"uv/{_ARCHIVE}/*", root_dir=home, include_hidden=True):
+        current.wheels[name] = kept.wheels.get(name) or _measured(home / name)
     evictable = [entry for name in (REPOSITORIES, BUILDS, DOWNLOADS) for entry in settings.folder(name).iterdir()]
     for folder in (settings.folder("wheels"), settings.folder("bytecode"), *evictable):
         name = str(folder.relative_to(home))

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import json
 import re
+import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from importlib import metadata
@@ -150,10 +151,22 @@ class Environments:
                             scratch.remove(staged.path)
                     return
 
+    def _empty(self, interpreter: Interpreter, task: Task) -> Path:
+        """An environment with no packages. Copying it takes a fifth of the time that uv takes to make one."""
+        key = codec.digest(str(interpreter.executable), interpreter.executable.stat().st_mtime)[:16]
+        empty = self._settings.folder("recipes") / f"empty-{key}"
+        with task.lock(self._settings.folder("locks") / empty.name):
+            if not empty.exists():
+                with scratch.scratch(self._settings) as folder:
+                    options = "--relocatable", "--python", interpreter.executable
+                    uv(self._settings, task, "venv", *options, folder / "venv")
+                    (folder / "venv").rename(empty)
+        return empty
+
     def _install(self, venv: Venv, recipe: Recipe, task: Task) -> None:
         settings = self._settings
         task.activity = "installing"
-        uv(settings, task, "venv", "--relocatable", "--python", venv.interpreter.executable, venv.path)
+        shutil.copytree(self._empty(venv.interpreter, task), venv.path, symlinks=True)
         (venv.path / "requirements.txt").write_text("".join(f"{pin}\n" for pin in recipe.pins))
         options = ["--python", str(venv.python), "--no-deps", "--no-build", "-r", str(venv.path / "requirements.txt")]
         options += torch_builds.uv_options(settings, recipe.torch_build, recipe.versions)

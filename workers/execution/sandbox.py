@@ -149,7 +149,8 @@ def _under_bubblewrap(
         (jail.folder / name).write_text(text)
         arguments += ["--ro-bind", str(jail.folder / name), f"/etc/{name}"]
     # A path inside another is there already, and bubblewrap cannot mount on it if it is a link.
-    outermost = [path for path in readable if not any(path.startswith(f"{other}/") for other in readable)]
+    folders = tuple(f"{path}/" for path in readable)
+    outermost = [path for path in readable if not path.startswith(folders)]
     for flag, paths in (("--ro-bind-try", outermost), ("--bind", writable), ("--dev-bind-try", jail.devices)):
         for path in dict.fromkeys(paths):
             arguments += [flag, path, path]
