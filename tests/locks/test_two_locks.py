@@ -137,9 +137,7 @@ def test_the_command_takes_a_file_and_a_pipe(machine, published, tmp_path):
     reading, writing = os.pipe()
     os.write(writing, b"Package Version\n------- -------\npin01   2.0\n")
     os.close(writing)
-    done = machine.cli(
-        "run", "a.py", "--good", "old", "--bad", f"/dev/fd/{reading}", "--no-explain", pass_fds=[reading]
-    )
+    done = machine.cli_here("run", "a.py", "--good", "old", "--bad", f"/dev/fd/{reading}", "--no-explain")
     os.close(reading)
     assert done.returncode == 0 and "pin01 2.0 is the first bad release" in done.stdout, done.stderr
     [found] = json.loads(machine.cli("list", "--json").stdout)["items"]

@@ -27,7 +27,7 @@ class History:
         # Where the package lies in the tree.
         self.home = home or name
         self.path.mkdir(parents=True)
-        self.git("init", "--template=", "-b", "main", f"--object-format={hashes}")
+        self.git("init", "-b", "main", f"--object-format={hashes}")
         self.commit("Start", {f"{self.home}/__init__.py": "from .core import *\n", f"{self.home}/core.py": core()})
 
     def git(self, *arguments):
