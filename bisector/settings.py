@@ -73,7 +73,7 @@ class Settings(BaseSettings):
         return mirror.certificate_paths()
 
     def folder(self, name: str = "") -> Path:
-        path = _resolved(os.path.abspath(os.path.expanduser(self.home)))
+        path = _resolved(self.home.expanduser().absolute())
         try:
             if name and _is_ready(f"{path}/", name):
                 return path / name
@@ -94,8 +94,8 @@ class Settings(BaseSettings):
 
 
 @lru_cache(maxsize=16)
-def _resolved(home: str) -> Path:
-    return Path(home).resolve()
+def _resolved(home: Path) -> Path:
+    return home.resolve()
 
 
 def _is_ready(home: str, name: str) -> bool:

@@ -26,10 +26,10 @@ class _Try:
     after_other_builds: bool = False
 
 
-# A step of the search has two possible successors. So neither is built beside a trial that is over at once, and a large
-# one only beside a run that is likely to leave time for that. The trial's own download may make a large one small.
 _AT_ONCE = [_Try(0.0, of_the_run=False)]
 _BESIDE_A_LONG_RUN = [_Try(10.0)]
+# A step of the search has two possible successors. So neither is built beside a trial that is over at once, and a large
+# one only beside a run that is likely to leave time for that. The trial's own download may make a large one small.
 _QUICK_SECONDS = 0.6
 _BESIDE_THE_RUN = [_Try(0.5, only_if_small=True), *_BESIDE_A_LONG_RUN]
 _AFTER_A_QUICK_TRIAL = [_Try(_QUICK_SECONDS, only_if_small=True, of_the_run=False), *_BESIDE_THE_RUN]
