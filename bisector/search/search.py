@@ -72,7 +72,10 @@ def search(
         part = parts.popleft()
         match part.judge or _compare_ends_of(part, history):
             case MoreRuns() as need if room.may_run:
-                return Need(history.trials_for(need, history.room_to_compare(room), "confirm"), found)
+                # A second run of a candidate mostly shows that the two are alike, and one beside it would be wasted.
+                has_a_single_run = any(len(history.exact[end]) == 1 for end in need.ends)
+                count = room.slots if has_a_single_run else history.room_to_compare(room)
+                return Need(history.trials_for(need, count, "confirm"), found)
             case MoreRuns() | CannotTell():
                 found.unexplained.append(part)
             case Judge() as differs if other_symptoms or differs.symptom == judge.symptom:

@@ -22,7 +22,7 @@ from cli.local import Local
 from tests.conftest import CRASH
 from tests.rig.index import PYTHON
 from tests.rig.loopback import until
-from tests.rig.simulation import simulate, version
+from tests.rig.simulation import position, simulate, version
 from tests.search.test_planner import crashing, training
 from workers.environments import interpreters
 
@@ -68,6 +68,20 @@ def test_idle_cores_take_confirmations_and_the_audit_but_do_not_widen_the_search
     alone, beside = (simulate(64, runner, audit=None) for runner in (crashing(range(37, 64)), roomy))
     assert beside.verdict.first == version(37) and len(beside.observations) == len(alone.observations)
     assert beside.seconds < alone.seconds / 2
+
+
+def test_the_look_for_a_second_change_takes_idle_cores_only_after_a_second_run_of_each_side():
+    def twice(trial):
+        run = training(20, 20, step=1.5)(trial)
+        more = 0.5 * (position(trial.release) >= 45)
+        series = {name: replace(one, tail=one.tail + more) for name, one in run.series.items()}
+        return replace(run, series=series, side_by_side=2, sandbox="bubblewrap")
+
+    done, batches = [], []
+    while hasattr(step := plan(SPEC, RELEASES, done), "trials"):
+        batches += [len(step.trials)] if any(trial.release == version(63) for trial in step.trials) else []
+        done += map(twice, step.trials)
+    assert batches[:3] == [1, 1, 2]
 
 
 @pytest.mark.parametrize(("seconds", "count"), [(0.5, 1), (2, 4)])

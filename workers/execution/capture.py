@@ -28,6 +28,8 @@ from workers.execution.transcript import Transcript
 
 LOG_BYTES = 10**6
 _LINE_BYTES = 1 << 14
+# From this size on, a chunk of output is first searched as a whole.
+_FLOOD_BYTES = 2000
 _MOST_FIGURES = 16
 _FIGURE_BYTES = 2 * 10**6
 _MOST_TESTS = 5000
@@ -155,13 +157,12 @@ class Capture:
     def _read_text(self, lines: bytes, stderr: bool) -> None:
         if not stderr:
             # The paths of the scratch folder and the environment differ from run to run.
-            self._output.update(self._paths.sub(b"", lines))
+            self._output.update(self._paths.sub(b"", lines) if b"/" in lines else lines)
         transcript, tables, reader = self._transcript, self._tables[stderr], self._readers[stderr]
-        split = lines.splitlines()
-        is_only_words = len(split) > FURTHEST_HEADER and _has_no_number(lines)
+        is_only_words = len(lines) > _FLOOD_BYTES and _has_no_number(lines)
         if is_only_words and not transcript.needs_each_line(lines, stderr):
-            del split[:-FURTHEST_HEADER]
-        for raw in split:
+            lines = b"\n".join(lines.rsplit(b"\n", FURTHEST_HEADER + 2)[-FURTHEST_HEADER - 1 :])
+        for raw in lines.splitlines():
             line, row = text.plain(raw[-_LINE_BYTES:].decode("utf-8", "replace")), None
             if is_only_words or not _MAY_HOLD_A_NUMBER.search(raw):
                 tables.other_line(line)

@@ -1,5 +1,7 @@
 """Running a command to its end: its output as it comes, its limits, and no process left behind."""
 
+import contextlib
+import fcntl
 import os
 import selectors
 import subprocess
@@ -28,6 +30,8 @@ _DEFAULT_SCRATCH_GB = 50
 _ALWAYS_ALLOWED_BYTES = 2 * 10**9
 # Enough for the error under a long traceback, or above pytest's summary.
 _LAST_BYTES = 1 << 15
+# Each chunk of a flood of output has its last lines read one by one, so chunks are four times the usual size.
+_PIPE_BYTES = 1 << 18
 # After so many small reads, each waits a moment for more. Waking for every line takes longer than reading it.
 _MANY_READS, _SMALL_READ_BYTES, _GATHER_SECONDS = 1000, 4096, 0.002
 # Runs a tool, and kills its process group once the standard input closes, as it does when the worker dies. A trusted
@@ -126,7 +130,7 @@ def _read_ready(streams: selectors.BaseSelector, listen: Listener, wake_fd: int 
     for key, _ in streams.select(_TICK_SECONDS):
         if key.fd == wake_fd:
             continue
-        if chunk := os.read(key.fd, 1 << 16):
+        if chunk := os.read(key.fd, _PIPE_BYTES):
             count += len(chunk)
             listen(chunk, key.data)
         else:
@@ -173,6 +177,9 @@ def _run(
 
         if inherited:
             process.stdin.close()
+        # A user may have only so much memory in pipes.
+        with contextlib.suppress(OSError):
+            fcntl.fcntl(process.stdout, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
         streams.register(process.stdout, selectors.EVENT_READ, False)
         streams.register(process.stderr, selectors.EVENT_READ, True)
         if wake_fd is not None:
