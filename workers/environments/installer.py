@@ -152,7 +152,7 @@ class Environments:
                     return
 
     def _empty(self, interpreter: Interpreter, task: Task) -> Path:
-        """An environment with no packages. Copying it takes a fifth of the time that uv takes to make one."""
+        """An environment with no packages. Copying it spares each build a call of uv."""
         key = codec.digest(str(interpreter.executable), interpreter.executable.stat().st_mtime)[:16]
         empty = self._settings.folder("recipes") / f"empty-{key}"
         with task.lock(self._settings.folder("locks") / empty.name):
