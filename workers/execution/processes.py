@@ -177,9 +177,7 @@ def _run(
 
         if inherited:
             process.stdin.close()
-        # A user may have only so much memory in pipes.
-        with contextlib.suppress(OSError):
-            fcntl.fcntl(process.stdout, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+        enlarge_pipe(process.stdout.fileno(), _PIPE_BYTES)
         streams.register(process.stdout, selectors.EVENT_READ, False)
         streams.register(process.stderr, selectors.EVENT_READ, True)
         if wake_fd is not None:
@@ -200,6 +198,12 @@ def _run(
             return Exit(process.wait(), meter.seconds, meter.peak, ended_by, meter.busy_threads)
         finally:
             end()
+
+
+def enlarge_pipe(descriptor: int, size: int) -> None:
+    # A user may have only so much memory in pipes.
+    with contextlib.suppress(OSError):
+        fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, size)
 
 
 def run_trusted(

@@ -1,7 +1,6 @@
 """One run of a repro in its environment."""
 
 import contextlib
-import fcntl
 import math
 import os
 import signal
@@ -27,7 +26,7 @@ from workers.execution import disk, sandbox, steps, traces
 from workers.execution.capture import Capture
 from workers.execution.devices import Card, with_cards
 from workers.execution.layout import Layouts, write_files
-from workers.execution.processes import Exit, Limits, run_confined
+from workers.execution.processes import Exit, Limits, enlarge_pipe, run_confined
 from workers.execution.scratch import scratch
 from workers.execution.shared_memory import HostSharedMemory
 from workers.execution.task import Task
@@ -156,8 +155,7 @@ def _pipe(path: Path) -> Iterator[FileIO]:
     """A named one, to or from the probe. It never blocks."""
     os.mkfifo(path)
     with FileIO(os.open(path, os.O_RDWR | os.O_NONBLOCK), "r+") as pipe:
-        with contextlib.suppress(OSError):
-            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 1 << 20)
+        enlarge_pipe(pipe.fileno(), 1 << 20)
         yield pipe
 
 

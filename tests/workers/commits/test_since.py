@@ -1,5 +1,6 @@
 """Whether a regression is fixed already."""
 
+import random
 import shlex
 
 import pytest
@@ -9,6 +10,7 @@ from bisector.trial import Recipe
 from tests.rig.bisecting import commit_only, repro, simple
 from tests.rig.index import PYTHON
 from workers.commits import downloads
+from workers.environments import interpreters
 
 
 @pytest.mark.parametrize("is_released", [False, True])
@@ -33,6 +35,22 @@ def test_a_heavy_latest_release_is_not_fetched(machine, history, monkeypatch):
     simple(lib)
     lib.release("3.0")
     since = commit_only(machine, lib, commit_runs=0).since
+    assert since.status == "unknown" and "would download" in since.message
+
+
+def test_a_latest_release_that_needs_another_python_is_not_resolved_if_the_imports_are_heavy(
+    machine, history, monkeypatch
+):
+    other = next((p for p in interpreters.candidates(None)[1:4] if interpreters.installed(machine.settings, p)), None)
+    if other is None:
+        pytest.skip("it needs a second Python")
+    lib = history("elsewhere")
+    simple(lib)
+    lib.index.publish("elsewhere-data", "1.0", files={"elsewhere_data/ballast": random.Random(0).randbytes(10**5)})
+    # No resolution could succeed, so any attempt would show in the message.
+    lib.index.publish(lib.name, "3.0", day=lib.day + 1, requires=["absent"], requires_python=f"=={other}.*")
+    monkeypatch.setattr(downloads, "MOST_MB", 0.05)
+    since = commit_only(machine, lib, commit_runs=0, requirements=["elsewhere-data"]).since
     assert since.status == "unknown" and "would download" in since.message
 
 
