@@ -219,8 +219,7 @@ def print_bisections(bisections: Sequence[Bisection]) -> None:
             f"{b.created.astimezone():%Y-%m-%d %H:%M}",
             b.name,
             b.package,
-            b.good or "?",
-            b.bad,
+            *(("lock file", "lock file") if b.is_between_locks else (b.good or "?", b.bad)),
             b.outcome or b.state,
             " ".join(b.suspects[-1:]),
         )

@@ -141,6 +141,7 @@ def test_the_command_takes_a_file_and_a_pipe(machine, published, tmp_path):
     os.close(reading)
     assert done.returncode == 0 and "pin01 2.0 is the first bad release" in done.stdout, done.stderr
     [found] = json.loads(machine.cli("list", "--json").stdout)["items"]
+    assert machine.cli("list").stdout.split()[-7:] == ["pin01", "lock", "file", "lock", "file", "found", "2.0"]
     assert machine.cli("show", found["id"], "--safe-lock").stdout == "Package Version\n------- -------\npin01   1.3\n"
 
 
