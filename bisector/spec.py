@@ -250,6 +250,7 @@ class Spec(Options):
     imports: tuple[str, ...] = ()
     project: ProjectFacts = ProjectFacts()
     ends_only: bool = False
+    for_a_watch: bool = False
     # With a `git:` end, only the repository can tell.
     good_is_newer: bool | None = None
     # (good, bad) as they were asked, once `git:` refs have been replaced by their commits.
@@ -262,6 +263,11 @@ class Spec(Options):
     left_out: dict[str, bool] = {}
     # Between two locks: of the repro without its lists of dependencies. It is only for reusing runs.
     code_digest: str = ""
+
+    @property
+    def lets_better_pass(self) -> bool:
+        """A check and a watch ask whether the new version is bad, where `run` is told that it is."""
+        return self.gate or self.ends_only or self.for_a_watch
 
     @property
     def has_unresolved_ends(self) -> bool:

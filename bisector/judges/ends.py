@@ -143,8 +143,9 @@ def _compare_over_seeds(finder: SymptomFinder, clean_runs: int) -> Comparison:
         # Before a minor series is searched, a loss that diverges at some seeds gets its chance to show.
         # One that has itself diverged is no minor matter.
         is_minor = found.rank == Rank.OTHER and not isinstance(found, DivergenceJudge)
-        waits = is_minor and finder.quality_series and len(bad.runs) < clean_runs
-        return more_runs(bad) if waits else found
+        # An improvement passes only after as many clean runs as no difference does.
+        waits = (is_minor and finder.quality_series) or finder.would_pass(found)
+        return more_runs(bad) if waits and len(bad.runs) < clean_runs else found
     if isinstance(found, MoreRuns) or (found and spec.has_patterns):
         return found
     if not good.passed:
@@ -171,7 +172,8 @@ def _find_symptom(finder: SymptomFinder, clean_runs: int) -> Comparison | None:
         return None if finder.is_screening else _metric_not_reported(finder)
     numbers = compare_exactly(spec, good, bad, strictness) if spec.judge == "change" else finder.most_important()
     if spec.judge == "auto":
-        return _numbers_or_crash(spec, numbers, crash)
+        may_crash = crash and not isinstance(crash, NoDifference)
+        return crash if may_crash and finder.would_pass(numbers) else _numbers_or_crash(spec, numbers, crash)
     return crash if always_crashes and not isinstance(numbers, Judge | MoreRuns) else numbers
 
 

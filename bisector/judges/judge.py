@@ -48,6 +48,8 @@ class Judge(ABC):
     # For the report: among how many series its own was chosen, and which releases gave runs in place of the ends.
     chosen_among: int = 0
     stand_ins: tuple[str, ...] = ()
+    # For the report: a series that improves between the same two versions.
+    beside_better: str | None = None
 
     @property
     def metric(self) -> str | None:

@@ -4,9 +4,10 @@ The allowed error is the chance of a wrong answer that the user accepts: 5% by d
 the less of it each gets. New symptoms are added in `measures.py` or `further_events.py`.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 
 from bisector import tuning
 from bisector.judges import measures, output, single_values
@@ -24,14 +25,14 @@ from bisector.judges.divergence import DivergenceJudge, divergence_judge
 from bisector.judges.events import EventJudge, compare_events
 from bisector.judges.further_events import further_event_judges
 from bisector.judges.judge import Judge, Rank
-from bisector.judges.level import LevelJudge, compare_levels
+from bisector.judges.level import LevelJudge, TooNoisy, compare_levels
 from bisector.judges.measures import Cost, Excursion, FinalLevel, Measure
 from bisector.judges.own_seed import compare_events_at_own_seed, compare_results_at_own_seed
 from bisector.judges.printed_numbers import PrintedNumber, RepeatedLists, printed_numbers
 from bisector.judges.repeatability import compare_repeats
 from bisector.judges.results import Result, Results
 from bisector.judges.same_seed import compare_seed_by_seed
-from bisector.metrics.names import better_by_name, is_cost
+from bisector.metrics.names import better_of, is_cost
 from bisector.runs.exact import Runs
 from bisector.runs.matching import format_error
 from bisector.runs.print_sites import PrintSite
@@ -59,22 +60,41 @@ class SymptomFinder(Results):
     def most_important(self) -> Comparison | None:
         """The judge of the most important symptom. None is taken while a more important one is in doubt."""
         reasons: list[Reason] = []
-        improvement: Judge | None = None
-        for group in self._by_importance():
+        groups = self._by_importance()
+        for group in groups:
             if judges := [one for one in group if isinstance(one, Judge)]:
                 lead = min(judges, key=lambda judge: (self._is_better(judge), judge.rank))
-                # A watch and a gate let a better loss pass. It must not hide that another metric is worse, or gone.
-                may_pass = self.spec.ends_only or self.spec.gate
-                if not (may_pass and self._is_better(lead) and lead.rank <= Rank.QUALITY_SHAPE):
-                    return self._with_choice(lead)
-                if self.spec.gate and (need := self._runs_for(group)):
-                    return need
-                improvement = lead
-            elif found := self._runs_for(group) or improvement:
-                return found
-            else:
-                reasons += [one for one in group if isinstance(one, Reason)]
+                if self.would_pass(lead):
+                    return self._unless_more_differs(lead, chain([reasons, group], groups))
+                # A lower training loss often comes with a higher validation loss, which takes more seeds to show.
+                need = self._runs_for(self._compare_numbers(Rank.QUALITY)) if self._is_better(lead) else None
+                return need or self._with_choice(lead)
+            if need := self._runs_for(group):
+                return need
+            reasons += [one for one in group if isinstance(one, Reason)]
         return min(reasons, key=lambda reason: not isinstance(reason, CannotTell), default=None)
+
+    def would_pass(self, found: Comparison | None) -> bool:
+        """Whether it is an improvement, and the question one that lets improvements through."""
+        return self.spec.lets_better_pass and isinstance(found, Judge) and self._is_better(found)
+
+    def _unless_more_differs(self, improvement: Judge, groups: Iterable[Group]) -> Comparison:
+        """An improvement hides nothing: all else is compared just as if the repro did not report it."""
+        improved, doubt = set[str](), None
+        for group in groups:
+            judges = [one for one in group if isinstance(one, Judge)]
+            # The single points of a curve that is better are no further change.
+            others = [one for one in judges if one.metric not in improved and not self._is_better(one)]
+            if lead := min(others, key=lambda judge: judge.rank, default=None):
+                return replace(self._with_choice(lead), beside_better=improvement.metric)
+            if need := self._runs_for(group):
+                return need
+            improved.update(one.metric for one in judges if one.metric)
+            doubt = doubt or next(filter(self._may_be_worse, group), None)
+        return doubt or self._with_choice(improvement)
+
+    def _may_be_worse(self, found: Comparison | None) -> bool:
+        return isinstance(found, CannotTell) and not (isinstance(found, TooNoisy) and self._is_better(found.judge))
 
     def _by_importance(self) -> Iterator[Group]:
         yield self._compare_numbers(Rank.ASKED, Rank.ASKED_SHAPE, Rank.QUALITY, Rank.QUALITY_SHAPE)
@@ -158,7 +178,8 @@ class SymptomFinder(Results):
         )
 
     def _curve_judges(self, name: str, rank: Rank, shape_rank: Rank) -> Iterator[LevelJudge]:
-        better = better_by_name(self.without_label(name))
+        runs = (*self.good.passed, *self.bad.passed)
+        better = better_of(self.without_label(name), (run.series[name].tail for run in runs if name in run.series))
         if self.spec.better and (self.spec.metric or better is None or len(self.quality_series) == 1):
             better = self.spec.better
         level = measures.final_level(name, better, self.good.passed, self.bad.runs)

@@ -1,12 +1,17 @@
 """What the name of a series says of it. Names match by whole words: `sentiment_loss` is not a time."""
 
+import math
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Literal
 
 Better = Literal["lower", "higher"]
 
 _LOWER = re.compile(r"\w*(loss(es)?|error|entropy)|err|errors|dist(ance)?|r?mse|mae|mape|perplexity|ppl|nll|fid|[wc]er")
+_ERRORS = re.compile(r"\w*error|err|errors|r?mse|mae|mape")
+_NEGATED = re.compile(r"neg(ative)?")
+_LOGARITHMS = re.compile(r"log|ln|db")
 _SHARES = re.compile(r"\w*accuracy|(train|val|test)?acc|f1|auc|auroc|precision|recall|m?iou|dice|ssim|r2|map|top[15]")
 _HIGHER = re.compile(r"\w*score|rew(ards?)?|bleu|rouge|psnr")
 _COST = re.compile(r"elapsed|(run|wall)?time|dur(ation)?|latency|sec(ond)?s?|took|rss|mem(ory)?|throughput|speed")
@@ -45,6 +50,14 @@ def better_by_name(name: str) -> Better | None:
     if _has(name, _LOWER) or ("cost" in _words(name) and not _has(name, _COST)):
         return "lower"
     return "higher" if _has(name, _SHARES) or _has(name, _HIGHER) else None
+
+
+def better_of(name: str, values: Iterable[float]) -> Better | None:
+    """An error below zero was negated to make a score of it, as scikit-learn does. A loss can be negative by itself."""
+    better = better_by_name(name)
+    cannot_be_negative = _has(name, _NEGATED) or (_has(name, _ERRORS) and not _has(name, _LOGARITHMS))
+    is_negated = better == "lower" and cannot_be_negative and max(filter(math.isfinite, values), default=0) < 0
+    return "higher" if is_negated else better
 
 
 @lru_cache(maxsize=4096)

@@ -274,6 +274,7 @@ def report(session: Session, row: BisectionRow, metric: str | None = None, *, wi
             exclude={
                 "imports",
                 "ends_only",
+                "for_a_watch",
                 "project",
                 "good_is_newer",
                 "locks",

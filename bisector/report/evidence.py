@@ -8,7 +8,7 @@ from bisector.judges.divergence import divergence_judge
 from bisector.judges.judge import Rank
 from bisector.judges.level import LevelJudge
 from bisector.judges.measures import Cost, FinalLevel
-from bisector.metrics.names import better_by_name
+from bisector.metrics.names import better_of
 from bisector.report.output_diff import output_diff
 from bisector.report.words.symptoms import brief, value_words
 from bisector.runs.exact import Runs
@@ -73,7 +73,8 @@ def evidence(finding: Finding, sides: tuple[str, str], exact_runs: Sequence[Runs
 
 def _healthy(metric: str, good: Runs, bad: Runs) -> tuple[float, float] | None:
     """By the rule that the search counts diverging runs by."""
-    final = FinalLevel(metric=metric, better=better_by_name(metric))
+    levels = (run.series[metric].tail for run in (*good, *bad) if metric in run.series)
+    final = FinalLevel(metric=metric, better=better_of(metric, levels))
     level = LevelJudge(name="metric", symptom=final.symptom, rank=Rank.QUALITY, measure=final, min_effect=0)
     good, bad = level.usable_runs(good), level.usable_runs(bad)
     judge = divergence_judge(level, good, bad, [bad], outliers=True) if good and bad else None

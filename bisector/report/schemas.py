@@ -344,7 +344,7 @@ class Watch(BaseModel):
         if waiting := [check.release for check in self.checks if check.status == "waiting" and self.paused]:
             found.append(f"Not judged while it is paused: {', '.join(waiting)}.")
         if len(self.checks) == 1:
-            found.append(f"The repro has not been run yet. It will be once a release is found after {self.good}.")
+            found.append(f"The repro has not been run yet. It runs on releases after {self.good}, out now or later.")
         return found
 
     @property

@@ -3,16 +3,23 @@
 import ast
 from enum import Enum, auto
 
+from bisector.metrics.names import better_by_name
 from bisector.repro import source
 
-_SHOW = b"__import__('sys').displayhook(("
-_SHOW_IF_DATA = b"__import__('sys').displayhook(_only_data("
+_SHOW = "__import__('sys').displayhook({}("
 # Many calls give a library's own object, such as an estimator or a plot, whose repr changes harmlessly.
 _ONLY_DATA = """def _only_data(value):
     if isinstance(value, (list, tuple, set, dict)):
         parts = value.values() if isinstance(value, dict) else value
         return value if all(part is None or _only_data(part) is part for part in parts) else None
     return value if isinstance(value, (int, float, complex, str)) or hasattr(type(value), "__array__") else None"""
+# A cell that ends in `acc` reports a metric, as `print(f"acc={acc}")` does.
+_AS_A_METRIC = """def _as_a_metric(name, otherwise=lambda value: value):
+    def shown(value):
+        is_scalar = getattr(value, "ndim", 1) == 0 and "float" in str(getattr(value, "dtype", ""))
+        named = type("float", (float,), {"__repr__": lambda number: name + "=" + repr(float(number))})
+        return named(value) if is_scalar or isinstance(value, float) else otherwise(value)
+    return shown"""
 
 
 class Echo(Enum):
@@ -28,7 +35,8 @@ class Echo(Enum):
 
 def definitions(code: str) -> list[str]:
     """The lines that have to come before code from `echoing`."""
-    return _ONLY_DATA.split("\n") if _SHOW_IF_DATA.decode() in code else []
+    needed = {"_only_data": _ONLY_DATA, "_as_a_metric": _AS_A_METRIC}
+    return [line for name, text in needed.items() if name in code for line in text.split("\n")]
 
 
 def echoing(lines: list[str], typed: list[str], echo: Echo) -> list[str]:
@@ -51,9 +59,17 @@ def echoing(lines: list[str], typed: list[str], echo: Echo) -> list[str]:
         if is_shown:
             encoded[end - 1] = encoded[end - 1][: node.end_col_offset] + b"))" + rest
             first = encoded[node.lineno - 1]
-            show = _SHOW_IF_DATA if isinstance(node.value, ast.Call) and not is_session else _SHOW
+            show = _SHOW.format("" if is_session else _filter_for(node.value)).encode()
             encoded[node.lineno - 1] = first[: node.col_offset] + show + first[node.col_offset :]
     return [line.decode() for line in encoded]
+
+
+def _filter_for(value: ast.expr) -> str:
+    """The function that the value goes through before it is shown, if any."""
+    only_data = "_only_data" if isinstance(value, ast.Call) else ""
+    last = value.func if isinstance(value, ast.Call) else value
+    name = last.id if isinstance(last, ast.Name) else last.attr if isinstance(last, ast.Attribute) else ""
+    return f"_as_a_metric({name!r}, {only_data})" if better_by_name(name) else only_data
 
 
 def _prints(value: ast.expr) -> bool:

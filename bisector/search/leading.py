@@ -41,8 +41,9 @@ def _without_the_doubtful(pool: list[Boundary]) -> list[Boundary]:
 
 def _without_the_contrary(pool: list[Boundary]) -> list[Boundary]:
     """The bad version is bad for some reason. A loss that improved is a less likely one than a value that changed."""
+    others = [one for one in pool if not is_contrary(one)]
     has_a_likelier = any(one.effect == _expected_effect(one) or one.judge.rank == Rank.OUTPUT for one in pool)
-    return [one for one in pool if not is_contrary(one)] if has_a_likelier else pool
+    return others if has_a_likelier or (others and others[0].belief.history.spec.lets_better_pass) else pool
 
 
 def _is_dwarfed(one: Boundary, other: Boundary) -> bool:

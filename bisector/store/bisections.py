@@ -23,7 +23,7 @@ _MOST_WORDS = 20
 
 def question_digest(question: Question) -> str:
     # Stored digests were made without these fields.
-    later = ("asked_ends", "good_lock_includes", "bad_lock_includes", "stop_after", "exclude", "gate")
+    later = ("asked_ends", "good_lock_includes", "bad_lock_includes", "stop_after", "exclude", "gate", "for_a_watch")
     unset = {name for name in later if not getattr(question.spec, name)}
     only_for_reports = ("typed_requirements", "typed_repro", "left_out")
     asked = question.spec.model_dump(by_alias=True, exclude={*unset, *only_for_reports, "code_digest"})

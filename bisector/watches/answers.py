@@ -7,6 +7,7 @@ from typing import Literal
 
 from bisector import tuning
 from bisector.judges.crash import commonest_failure
+from bisector.metrics.names import better_by_name
 from bisector.runs.exact import Runs, RunsByCandidate
 from bisector.runs.print_sites import printed
 from bisector.trial import Failure, Observation
@@ -44,6 +45,12 @@ class Answer:
     @property
     def differs(self) -> bool:
         return self.effect in ("worse", "changed")
+
+    @property
+    def is_of_a_side_result(self) -> bool:
+        """Whether what differs is a printed value, or a series that is no loss or score."""
+        about = self.findings[0].about if self.findings else None
+        return bool(about and (about.site or (about.series and not better_by_name(about.series))))
 
     @property
     def symptom(self) -> str | None:

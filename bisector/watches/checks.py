@@ -121,6 +121,7 @@ class _Steps:
                 "bad": ask.bad,
                 "repository": self.watch.repository or spec.repository,
                 "ends_only": ask.kind == "compare",
+                "for_a_watch": True,
                 "confidence": max(spec.confidence, CONFIDENCE),
                 "fresh": spec.fresh or self.check.retried,
             }

@@ -206,7 +206,9 @@ class _Check:
         forward = self._compare(previous.release, self.release)
         backward = None if self.compared.failure else self._compare(self.release, previous.release)
         # A change with no direction differs both ways round, and is a fix only if it gives the good result again.
-        is_undone = forward.effect == "changed" and goes_back(forward, self.compared)
+        # Nor is it news that a partial fix of the loss moves other numbers too.
+        follows_a_fix = backward and backward.effect == "worse" and forward.is_of_a_side_result
+        is_undone = forward.effect == "changed" and (follows_a_fix or goes_back(forward, self.compared))
         is_better = backward and (backward.effect == "worse" or (backward.differs and forward.effect != "changed"))
         # What the release before it showed may have hidden this.
         may_be_new = forward.effect != "worse" and self.compared.symptom != (was or previous).symptom

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from bisector.metrics.curves import Curve
 from bisector.metrics.files import read_file
 from bisector.metrics.masks import without_the_clock
-from bisector.metrics.names import better_by_name, is_cost
+from bisector.metrics.names import better_by_name, better_of, is_cost
 from bisector.metrics.text import read_line
 from bisector.repro.bundle import Repro
 from bisector.spec import Options
@@ -135,6 +135,24 @@ def test_steps_are_stored_and_counted_on_when_they_start_again(steps, stored):
 )
 def test_names_match_by_whole_words(name, better, cost):
     assert (better_by_name(name), is_cost(name)) == (better, cost)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "better"),
+    [
+        ("test_neg_mean_squared_error", [-1.8, -2.9], "higher"),
+        ("neg_log_loss", [-0.3, float("nan")], "higher"),
+        ("mse", [-34.7], "higher"),
+        ("mean_error", [-0.3, 5], "lower"),
+        ("neg_loss", [0.3], "lower"),
+        ("critic_loss", [-0.3], "lower"),
+        ("log10_error", [-5], "lower"),
+        ("reward", [-200], "higher"),
+        ("mse", [], "lower"),
+    ],
+)
+def test_an_error_below_zero_is_a_score(name, values, better):
+    assert better_of(name, values) == better
 
 
 @pytest.mark.parametrize(

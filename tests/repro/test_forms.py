@@ -140,6 +140,21 @@ def test_a_call_at_the_end_of_a_cell_is_shown_if_it_gives_data(call, shown):
     assert output(read("a.ipynb", notebook("a = 1", call))).decode().strip() == shown
 
 
+@pytest.mark.parametrize(
+    ("cells", "shown"),
+    [
+        (["acc = 0.89\nacc", "_ * 2"], "acc=0.89\n1.78"),
+        (["import numpy\nval_loss = numpy.float32(0.5)", "val_loss"], "val_loss=0.5"),
+        (["class model:\n    score = float", "model.score(0.25)"], "score=0.25"),
+        (["class model:\n    score = object", "model.score()"], ""),
+        (["losses = [0.5, 0.25]\nlosses"], "[0.5, 0.25]"),
+        (["width = 0.5\nwidth"], "0.5"),
+    ],
+)
+def test_a_loss_or_score_at_the_end_of_a_cell_is_shown_with_its_name(cells, shown):
+    assert output(read("a.ipynb", notebook(*cells))).decode().strip() == shown
+
+
 def test_an_encoding_is_never_guessed():
     code = "word = 1\nprint('привет')\n"
     with pytest.raises(InputError, match=r"a\.py is not text in the encoding UTF-8 \(line 2 .*Save it as UTF-8"):

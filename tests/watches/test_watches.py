@@ -53,6 +53,17 @@ def test_the_direction_comes_from_the_option_or_the_name(real_server, name, bett
     assert checks["1.1"] == status and len(news) == (status != "good")
 
 
+def test_a_better_loss_hides_no_change_and_its_partial_fix_is_no_new_one(real_server):
+    printed = "loss={[2.345, 1.234, 9.876, 6.543][toy.BAD]} norm={[3.21, 5.43, 20.1, 15.4][toy.BAD]}"
+    watch = real_server.watch(repro=f"import toy\nprint(f'{printed}')", explain=False)
+    assert real_server.release({"1.1": 1}) == (
+        {"1.0": "good", "1.1": "changed"},
+        ["toy 1.1 changes the result of repro"],
+    )
+    real_server.edit(watch, good="1.1")
+    assert real_server.release({"1.2": 2, "1.3": 3})[1][1:] == ["toy 1.2 breaks repro", "toy 1.3 partly fixes repro"]
+
+
 def test_a_watch_that_cannot_run_says_so_once(real_server):
     real_server.watch(repro="import toy\nraise SystemExit(125 * toy.BAD)")
     assert real_server.release({"1.1": 1, "1.2": 1})[1] == ["The watch on repro cannot run on toy 1.1"]

@@ -142,8 +142,27 @@ def _on_the_direction(lead: Boundary) -> Iterator[Text | str]:
             f"By this measure {named(whole.package, lead.first)} looks better than the release before it. "
             "A bug can flatter a metric, so it is given as a change."
         )
+    elif is_contrary(lead) and (way := _way_by_name(lead)):
+        yield way
+    if (improved := lead.judge.beside_better) and lead.effect == "changed":
+        yield say(
+            "{improved} is better, but Bisector cannot tell whether this change is. To judge by one metric alone, "
+            "name it with {--metric}, and its direction with {--better}.",
+            improved=improved,
+        )
     if spec.metric and lead.judge.rank.gives_no_numbers:
         yield f"{spec.metric} is alike on the releases that report it; on the others it could not be compared."
+
+
+def _way_by_name(lead: Boundary) -> Text | None:
+    """A pass rests on it, and a name can mislead: the `score` of Keras's examples is a loss."""
+    judge = lead.judge
+    if lead.belief.history.spec.better or not isinstance(judge, LevelJudge) or judge.symptom.kind != "final_level":
+        return None
+    return say(
+        "A {it.measure.better} {it.metric} is taken as better. If it is not, say so with {--metric} and {--better}.",
+        it=judge,
+    )
 
 
 def _on_the_budget(whole: Belief) -> Iterator[Text]:

@@ -143,10 +143,11 @@ def _(reason: setup_failures.CannotStart, of: Ends) -> Text:
 def _(reason: ends.UnknownMetric, of: Ends) -> Text:
     metric = of.spec.metric or ""
     nearest = sorted(reason.reported, key=lambda name: (-difflib.SequenceMatcher(None, metric, name).ratio(), name))
+    example = f"`{metric if metric.isidentifier() else 'name'}=0.3`"
     found = (
-        f"It reported: {', '.join(nearest[:_MOST_SERIES])}."
+        f"It reported: {', '.join(nearest[:_MOST_SERIES])}. Name one of those, or print yours as {example}."
         if nearest
-        else f"It reported no metric; print it as `{metric}=0.3`."
+        else f"It reported no metric; print it as {example}."
     )
     return sentences(f"The repro never reported a metric named {metric!r}.", found)
 

@@ -30,7 +30,7 @@ def since(recheck: Recheck, judge: Judge) -> tuple[Since, Text]:
     if recheck.main:
         return _on_main(recheck.main, recheck.package, latest.answer.ref, release, judge)
     if latest.side == "old":
-        text = sentences(f"It is gone in {release}, so the fix came after {recheck.known_bad} and by then.")
+        text = sentences(f"It is gone in {release}, so a release after {recheck.known_bad} fixed it.")
         return Since("fixed", str(text), latest.answer.ref, recheck.known_bad), text
     if latest.answer.recipe is None:
         subject = f"{release}," if latest.answer.ref else "The latest release"
@@ -65,9 +65,7 @@ def by_the_script(known: tuple[Since, Text], later: LaterReleases, bad: str) -> 
     newest, is_fixed = results[-1]
     if is_fixed:
         fixed = next(version for version, _ in results if Version(version) > Version(last_bad))
-        text = sentences(
-            f"The operation's script passes on torch {fixed}, so the fix came after {last_bad} and by then."
-        )
+        text = sentences(f"The operation's script passes on torch {fixed}, so a release after {last_bad} fixed it.")
         return Since("fixed", str(text), fixed, last_bad), text
     if newest == later.latest:
         text = sentences(f"The operation's script still fails on torch {newest}, the latest release.")

@@ -150,6 +150,13 @@ def test_what_passes(project, check, script, options, code, words):
     assert done.returncode == code and words in done.stdout, done.stdout
 
 
+def test_a_pass_for_a_better_result_does_not_advise_against_the_upgrade(project, check):
+    upgraded(project, pins("1.2.0"), pins("1.2.1"), {"train.py": TRAINING.replace(">= 7", "< 7")})
+    done = check()
+    assert done.returncode == 0 and "A lower loss is taken as better" in done.stdout
+    assert "constraint" not in done.stdout and "still there" not in done.stdout
+
+
 def test_a_pin_that_did_not_run_is_named(project, check):
     files = {"requirements.txt": "toy==1.0.0\n-c constraints.txt\n", "constraints.txt": "sidecar==1.0\n"}
     project.commit(files)

@@ -73,7 +73,7 @@ def test_the_latest_release_is_not_called_the_fix(machine, history):
     lib.release("3.0")
     lib.release("4.0")
     message = commit_only(machine, lib, commit_runs=0).since.message
-    assert message == "It is gone in latterly 4.0, the latest release, so the fix came after 2.0 and by then."
+    assert message == "It is gone in latterly 4.0, the latest release, so a release after 2.0 fixed it."
 
 
 @pytest.mark.parametrize(("needs", "status"), [(">=1", "fixed"), (">=3", "unknown")])
