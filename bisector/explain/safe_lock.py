@@ -77,14 +77,22 @@ def _results(context: Context, first: Cause) -> Iterator[LockResult]:
         compared = _compare_with_the_good_lock(oracle, history)
         if isinstance(compared, MoreRuns):
             oracle.ask_for(history.trials_for(compared, oracle.room.slots, "explain"))
-        if isinstance(compared, NoDifference) and (safe := history.exact[BAD_LOCK][0].recipe):
+        is_safe = isinstance(compared, NoDifference) or _is_welcome(compared, history)
+        if is_safe and (safe := history.exact[BAD_LOCK][0].recipe):
             written = oracle.answer(Lookup("safe_lock", old=first.oracle.new, new=safe)).safe_lock
             yield replace(result, safe=safe, written=written)
-        if not isinstance(compared, Judge) or number == tuning.MOST_PINS_AT_FAULT:
+        if is_safe or not isinstance(compared, Judge) or number == tuning.MOST_PINS_AT_FAULT:
             return
         oracle = Oracle(context, history, compared, history.range, (GOOD_LOCK, BAD_LOCK))
         suspect = which_pin(oracle)
         cause = Cause(oracle, suspect, culprit_of(oracle, suspect))
+
+
+def _is_welcome(compared: Comparison, history: History) -> bool:
+    """A check lets a better result pass, so no pin is held back for giving one."""
+    if not (history.spec.gate and isinstance(compared, Judge)):
+        return False
+    return compared.effect(*(history.end(lock).usable(compared) for lock in (GOOD_LOCK, BAD_LOCK))) == "better"
 
 
 def _held_back(oracle: Oracle, culprit: Culprit) -> Trial:

@@ -14,6 +14,7 @@ from bisector.judges.judge import Judge
 from bisector.judges.level import LevelJudge, compare_levels
 from bisector.judges.measures import FinalLevel
 from bisector.judges.results import Results
+from bisector.metrics.names import Better
 from bisector.runs.exact import Runs
 from bisector.trial import Observation
 from bisector.verdict import Symptom
@@ -34,13 +35,14 @@ class Point(FinalLevel):
         return shape.values[self.index] if shape and self.index < len(shape.values) else None
 
 
-def points(name: str, good: Runs, bad: Runs) -> list[Point]:
-    """Empty unless every run has the series at the same steps."""
+def points(name: str, better: Better | None, good: Runs, bad: Runs) -> list[Point]:
+    """Empty unless every run has the series at the same steps. Only the last, the model that is kept, can be worse."""
     shapes = [series.shape if (series := run.series.get(name)) else None for run in (*good, *bad)]
     steps, *other_steps = {shape.steps if shape else () for shape in shapes}
-    return (
-        [Point(metric=name, index=index) for index in range(len(steps))] if len(steps) > 1 and not other_steps else []
-    )
+    if len(steps) < 2 or other_steps:
+        return []
+    *earlier, last = (Point(metric=name, index=index) for index in range(len(steps)))
+    return [*earlier, replace(last, better=better)]
 
 
 def _gap(judge: LevelJudge, results: Results) -> float:

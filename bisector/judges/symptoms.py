@@ -32,7 +32,7 @@ from bisector.judges.printed_numbers import PrintedNumber, RepeatedLists, printe
 from bisector.judges.repeatability import compare_repeats
 from bisector.judges.results import Result, Results
 from bisector.judges.same_seed import compare_seed_by_seed
-from bisector.metrics.names import better_of, is_cost
+from bisector.metrics.names import Better, better_of, is_cost, what_it_measures
 from bisector.runs.exact import Runs
 from bisector.runs.matching import format_error
 from bisector.runs.print_sites import PrintSite
@@ -65,7 +65,8 @@ class SymptomFinder(Results):
             if judges := [one for one in group if isinstance(one, Judge)]:
                 lead = min(judges, key=lambda judge: (self._is_better(judge), judge.rank))
                 if self.would_pass(lead):
-                    return self._unless_more_differs(lead, chain([reasons, group], groups))
+                    so_far = [*reasons, *group, *self._compare_last_points()]
+                    return self._unless_more_differs(lead, chain([so_far], groups))
                 # A lower training loss often comes with a higher validation loss, which takes more seeds to show.
                 need = self._runs_for(self._compare_numbers(Rank.QUALITY)) if self._is_better(lead) else None
                 return need or self._with_choice(lead)
@@ -177,12 +178,15 @@ class SymptomFinder(Results):
             format_error=format_error(one, other) if one and other else 0.0,
         )
 
+    def _better(self, name: str) -> Better | None:
+        runs, series = (*self.good.passed, *self.bad.passed), self.good_series[name]
+        levels = (run.series[name].tail for run in runs if name in run.series)
+        better = better_of(what_it_measures(self.without_label(name), series.label), levels)
+        is_given = self.spec.better and (self.spec.metric or better is None or self.quality_series == [name])
+        return self.spec.better if is_given else better
+
     def _curve_judges(self, name: str, rank: Rank, shape_rank: Rank) -> Iterator[LevelJudge]:
-        runs = (*self.good.passed, *self.bad.passed)
-        better = better_of(self.without_label(name), (run.series[name].tail for run in runs if name in run.series))
-        if self.spec.better and (self.spec.metric or better is None or len(self.quality_series) == 1):
-            better = self.spec.better
-        level = measures.final_level(name, better, self.good.passed, self.bad.runs)
+        level = measures.final_level(name, self._better(name), self.good.passed, self.bad.runs)
         if self.spec.metric:
             level = replace(level, complete_at=self.good_series[name].count)
         yield self._level_judge(level, rank)
@@ -214,7 +218,15 @@ class SymptomFinder(Results):
 
     def _points_of_differing_series(self) -> list[Measure]:
         names = dict.fromkeys(result.name for found in self.differences_by_seed for result in found if not result.site)
-        return [point for name in names for point in single_values.points(name, self.good.passed, self.bad.passed)]
+        return [point for name in names for point in self._points(name)]
+
+    def _points(self, name: str) -> Sequence[Measure]:
+        return single_values.points(name, self._better(name), self.good.passed, self.bad.passed)
+
+    def _compare_last_points(self) -> Group:
+        """A curve that is better on average can still end in a worse model."""
+        lasts = (self._points(name)[-1:] for name in self.quality_series)
+        return [one for last in lasts for one in self._compare_single_values(last, Rank.QUALITY_SHAPE)]
 
     def compare_events(self, judge: EventJudge, strictness: Strictness) -> Comparison | None:
         """At the repro's own seed if it shows only there, and else over seeds."""

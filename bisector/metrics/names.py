@@ -12,6 +12,7 @@ _LOWER = re.compile(r"\w*(loss(es)?|error|entropy)|err|errors|dist(ance)?|r?mse|
 _ERRORS = re.compile(r"\w*error|err|errors|r?mse|mae|mape")
 _NEGATED = re.compile(r"neg(ative)?")
 _LOGARITHMS = re.compile(r"log|ln|db")
+_DATA = re.compile(r"(data)?set|data|images|samples|examples|split|train(ing)?|test|val(idation)?")
 _SHARES = re.compile(r"\w*accuracy|(train|val|test)?acc|f1|auc|auroc|precision|recall|m?iou|dice|ssim|r2|map|top[15]")
 _HIGHER = re.compile(r"\w*score|rew(ards?)?|bleu|rouge|psnr")
 _COST = re.compile(r"elapsed|(run|wall)?time|dur(ation)?|latency|sec(ond)?s?|took|rss|mem(ory)?|throughput|speed")
@@ -50,6 +51,12 @@ def better_by_name(name: str) -> Better | None:
     if _has(name, _LOWER) or ("cost" in _words(name) and not _has(name, _COST)):
         return "lower"
     return "higher" if _has(name, _SHARES) or _has(name, _HIGHER) else None
+
+
+def what_it_measures(name: str, label: str | None) -> str:
+    """The name or, for `Accuracy on the test images: 54`, where the name is only the data, the words before it."""
+    before, on, _ = f"{label}_".partition("_on_")
+    return before if on and _DATA.fullmatch((_words(name) or [""])[-1]) else name
 
 
 def better_of(name: str, values: Iterable[float]) -> Better | None:

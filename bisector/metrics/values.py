@@ -1,7 +1,8 @@
 """The values in printed lines, apart from their wording.
 
-A value is a number, a truth value, or a word where a value stands (`mode=train`, `'cat'`). Its label is the last other
-word before it. Values are matched by label, so a repr that gains a field leaves the others where they were.
+A value is a number, a truth value, or a word where a value stands (`mode=train`, `'cat'`, a data frame's cell). Its
+label is the last other word before it. Values are matched by label, so a repr that gains a field leaves the others
+where they were.
 """
 
 import re
@@ -23,6 +24,8 @@ _CONSTANTS = frozenset({"true", "false", "none", "null"})
 _OF_A_TENSOR = ("dtype", "device", "requires_grad", "layout")
 _TENSOR = re.compile(r"(?i)(tensor|array)\(")
 _QUOTES = ("'", '"')
+# As a data frame prints its rows. Their words are cells, and not wording.
+_NUMBERED_ROW = re.compile(r"\s*\d+ {2}")
 
 
 class Value(NamedTuple):
@@ -62,13 +65,14 @@ def _labelled(shown: Lines) -> Iterator[tuple[str, Value]]:
         tokens, label, is_first = lines.tokens(line), f"after {opening}", True
         # Such a line lists the names of metrics, which are matched by their values.
         names_metrics = any(map(better_by_name, words(line)))
+        is_a_row = bool(_NUMBERED_ROW.match(line))
         for index, token in enumerate(tokens):
             if is_plain(token):
                 yield label, Value(token, number)
             elif token in ")}":
                 # What follows a repr does not belong to its last field.
                 label = f"after {opening}"
-            elif _is_word(token) and not names_metrics and _stands_as_a_value(tokens, index):
+            elif _is_word(token) and not names_metrics and (is_a_row or _stands_as_a_value(tokens, index)):
                 yield label, Value(token, number)
             elif _is_word(token):
                 label, opening, is_first = token, token if is_first else opening, False

@@ -256,7 +256,7 @@ class _Check:
         if not found.findings:
             return decision if decision.news else self._not_confirmed(found, self.previous.release)
         finding = found.findings[0]
-        message = f"It is only partly fixed. {finding.message} Another regression remains: {self.compared.message}"
+        message = f"It is only partly fixed. {finding.message} What remains: {self.compared.message}"
         news = News("partial_fix", finding.first, message, found.bisection, finding)
         if decision.news:
             return replace(decision, news=(news, *decision.news))

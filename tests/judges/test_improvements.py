@@ -21,6 +21,7 @@ BESIDES = {
     "a held-out loss": (lambda new, d: f"val_loss={noisy(d, 2 + new, new):.4f}", "worse", "val_loss"),
     "an unknown metric": (lambda new, d: f"val_crps={noisy(d, 2 + new, new):.4f}", "changed", "val_crps"),
     "a sentence": (lambda new, d: f"On the test set it is {noisy(d, 2 + new, new):.4f}", "changed", "test set"),
+    "a long name": (lambda new, d: f"Squared error on the test set: {noisy(d, 2 + new, new):.4f}", "worse", "test_set"),
     "a bare number": (lambda new, d: f"{noisy(d, 2 + new, new):.4f}", "changed", "prints"),
     "a word": (lambda new, d: f"converged: {not new}", "changed", "False"),
     "a negated error": (lambda new, d: f"MSE: {-noisy(d, 2 + new, new):.4f}", "worse", "mse"),
@@ -57,10 +58,22 @@ def test_a_better_loss_hides_no_flaky_crash(asker):
     assert verdict.findings[0].effect == "worse" and "the bug" in verdict.message
 
 
+@pytest.mark.parametrize("asker", ASKERS)
+@pytest.mark.parametrize("improves", [False, True], ids=["the same curve", "a better curve"])
+def test_a_better_curve_hides_no_damage_in_its_last_epoch(improves, asker):
+    def script(release, draws):
+        level = 0.8 + 0.05 * (release and improves) + draws.gauss(0, 0.002)
+        values = [level - 0.3 / (1 + epoch) for epoch in range(59)]
+        return logged([*values, 0.755 + draws.gauss(0, 0.002) if release else level], name="val_acc")
+
+    assert bisect(script, 2, **{asker: True}).verdict.findings[0].effect == "worse"
+
+
 @pytest.mark.parametrize(
     "last_line",
     [
         lambda new, d: "done",
+        lambda new, d: f"Accuracy of the network on the 10000 test images: {noisy(d, 50 + 30 * new, new):.1f} %",
         lambda new, d: f"accuracy={0.7 + 0.2 * new + d.gauss(0, 0.001):.4f} lr=0.01",
         lambda new, d: f"neg_log_loss={-0.7 + 0.2 * new + d.gauss(0, 0.001):.4f}",
         lambda new, d: f"val_crps={noisy(d, 2, False):.4f}",

@@ -40,6 +40,10 @@ FIFTH = {
         lambda r, d: [optimizer(r), *at(1, f"tensor({d.gauss(2, 0.02) / (10 if r >= 5 else 1):.4f})")],
         "in `tensor(0.2",
     ),
+    "a column of words in a data frame": (
+        lambda r, d: ["   sku  price", *(f"{n}  {sku}{n if r >= 5 else ''}    1.5" for n, sku in enumerate("abc"))],
+        "a0",
+    ),
     "a new field alone": (lambda r, d: [optimizer(r - 3)], "fused=None"),
     "a dtype beside a training": (
         lambda r, d: logged(curve(d)) + at(1, f"tensor([1.]{', dtype=torch.float16' * (r >= 5)})"),

@@ -106,4 +106,5 @@ def _on_the_safe_lock(result: LockResult, out_of_runs: Text) -> Text:
     moved = sorted(moved_pins(result.causes[0].oracle.new, result.safe))
     held = ", ".join(f"{name} {version_of(result.safe, name)}" for name in moved)
     constraint = f"Add the constraint {' and '.join(result.constraints)}." if result.constraints else None
-    return sentences(f"The safe lock goes to {held}, keeps all other pins, and ran like the good lock.", constraint)
+    how = "no worse than" if result.causes[0].oracle.spec.gate else "like"
+    return sentences(f"The safe lock goes to {held}, keeps all other pins, and ran {how} the good lock.", constraint)

@@ -181,9 +181,7 @@ def test_of_two_regressions_the_fix_of_one_is_announced(tab, made_up, chat):
     assert [notice["constraint"] for notice in chat.notices] == ["toy<1.1"] * 3 and chat.notices[2]["kind"] == "fix"
     tab.goto(f"/watches/{watch}")
     expect(tab.get_by_text("bad since 1.1")).to_be_visible()
-    expect(tab.locator("tbody tr").first).to_contain_text(
-        re.compile("1.3 is the first fixed.*Another regression", re.S)
-    )
+    expect(tab.locator("tbody tr").first).to_contain_text(re.compile("1.3 is the first fixed.*What remains", re.S))
 
 
 def test_the_dialog_has_data_variables_the_device_and_the_repository(tab, made_up):

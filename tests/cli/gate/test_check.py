@@ -157,6 +157,14 @@ def test_a_pass_for_a_better_result_does_not_advise_against_the_upgrade(project,
     assert "constraint" not in done.stdout and "still there" not in done.stdout
 
 
+def test_an_improvement_before_the_regression_is_kept(project, check):
+    script = TRAINING.replace("(toy.N >= 7)", "[1, 0, 2][(toy.N >= 5) + (toy.N >= 7)]")
+    upgraded(project, pins("1.0.0"), pins("1.2.1"), {"train.py": script})
+    result = check("--no-explain", "--fix", "--json").result
+    assert (result["status"], result["first"], result["constraints"]) == ("regressed", "1.2.1", ["toy<1.2.1"])
+    assert [pin["new"] for pin in result["fix"]["pins"]] == ["1.2.0"] and "a cause as well" not in result["message"]
+
+
 def test_a_pin_that_did_not_run_is_named(project, check):
     files = {"requirements.txt": "toy==1.0.0\n-c constraints.txt\n", "constraints.txt": "sidecar==1.0\n"}
     project.commit(files)
