@@ -42,7 +42,7 @@ FIFTH = {
     ),
     "a column of words in a data frame": (
         lambda r, d: ["   sku  price", *(f"{n}  {sku}{n if r >= 5 else ''}    1.5" for n, sku in enumerate("abc"))],
-        "a0",
+        "prints `0 a0 1.5 / 1 b1 1.5 / 2 c2 1.5`",
     ),
     "a new field alone": (lambda r, d: [optimizer(r - 3)], "fused=None"),
     "a dtype beside a training": (

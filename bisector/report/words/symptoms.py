@@ -76,7 +76,9 @@ def quoted(shown: Sequence[str], beside: Sequence[str] = ()) -> str:
     start = next((n for n, (a, b) in enumerate(zip(shown, beside, strict=False)) if not lines.same_line(a, b)), None)
     if start is None and len(shown) != len(beside) and shown and beside:
         return f"prints {len(shown)} lines" if len(shown) > 1 else f"prints only `{shown[0][:_MOST_QUOTED]}`"
-    text, other = (" ".join(" ".join(side[start or 0 :]).split()) for side in (shown, beside))
+    # An array's brackets show where its rows end, and a table has none.
+    gap = " " if any("[" in line or "(" in line for line in shown) else " / "
+    text, other = (" ".join(gap.join(side[start or 0 :]).split()) for side in (shown, beside))
     if len(text) > _MOST_QUOTED:
         differs_at = next((n for n, (a, b) in enumerate(zip(text, other, strict=False)) if a != b), 0)
         skipped = differs_at - _LEAD_IN if differs_at > _MOST_QUOTED - _LEAD_IN else 0
