@@ -83,7 +83,7 @@ def _evidence(report: Report) -> Iterator[_Item]:
 
 def _next_steps(report: Report) -> Iterator[_Item]:
     head = report.bisection
-    is_welcome = report.options["gate"] and all(finding.effect == "better" for finding in head.findings)
+    is_welcome = report.options.get("gate") and all(finding.effect == "better" for finding in head.findings)
     if head.since and not is_welcome:
         yield _item(_Need.NOTE if head.since.status == "unknown" else _Need.WHERE, head.since.message)
         if head.since.command:

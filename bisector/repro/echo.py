@@ -6,19 +6,22 @@ from enum import Enum, auto
 from bisector.metrics.names import better_by_name
 from bisector.repro import source
 
-_SHOW = "__import__('sys').displayhook({}("
+_SHOW = "__import__('sys').displayhook("
 # Many calls give a library's own object, such as an estimator or a plot, whose repr changes harmlessly.
+# Each imports the built-in names that it needs, since a notebook may have a variable called `list` or `type`.
 _ONLY_DATA = """def _only_data(value):
+    from builtins import all, complex, dict, float, int, list, set, str, tuple, type
     if isinstance(value, (list, tuple, set, dict)):
         parts = value.values() if isinstance(value, dict) else value
         return value if all(part is None or _only_data(part) is part for part in parts) else None
     return value if isinstance(value, (int, float, complex, str)) or hasattr(type(value), "__array__") else None"""
-# A cell that ends in `acc` reports a metric, as `print(f"acc={acc}")` does.
+# A cell that ends in `acc` reports a metric, as `print(f"acc={acc!r}")` does.
 _AS_A_METRIC = """def _as_a_metric(name, otherwise=lambda value: value):
+    from builtins import float, type
     def shown(value):
-        is_scalar = getattr(value, "ndim", 1) == 0 and "float" in str(getattr(value, "dtype", ""))
-        named = type("float", (float,), {"__repr__": lambda number: name + "=" + repr(float(number))})
-        return named(value) if is_scalar or isinstance(value, float) else otherwise(value)
+        number = value.item() if getattr(value, "ndim", 1) == 0 and hasattr(value, "item") else value
+        named = type("float", (float,), {"__repr__": lambda _: name + "=" + repr(value)})
+        return named(number) if isinstance(number, float) else otherwise(value)
     return shown"""
 
 
@@ -35,8 +38,8 @@ class Echo(Enum):
 
 def definitions(code: str) -> list[str]:
     """The lines that have to come before code from `echoing`."""
-    needed = {"_only_data": _ONLY_DATA, "_as_a_metric": _AS_A_METRIC}
-    return [line for name, text in needed.items() if name in code for line in text.split("\n")]
+    has_a_filter = f"{_SHOW}_" in code
+    return f"{_ONLY_DATA}\n{_AS_A_METRIC}".split("\n") if has_a_filter else []
 
 
 def echoing(lines: list[str], typed: list[str], echo: Echo) -> list[str]:
@@ -59,7 +62,7 @@ def echoing(lines: list[str], typed: list[str], echo: Echo) -> list[str]:
         if is_shown:
             encoded[end - 1] = encoded[end - 1][: node.end_col_offset] + b"))" + rest
             first = encoded[node.lineno - 1]
-            show = _SHOW.format("" if is_session else _filter_for(node.value)).encode()
+            show = f"{_SHOW}{'' if is_session else _filter_for(node.value)}(".encode()
             encoded[node.lineno - 1] = first[: node.col_offset] + show + first[node.col_offset :]
     return [line.decode() for line in encoded]
 

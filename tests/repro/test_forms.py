@@ -122,6 +122,7 @@ def test_what_a_session_or_a_cell_shows_is_printed():
     assert output(read("a.py", session)).decode() == "'é'\n(1, 'é')\n"
     assert output(read("a.ipynb", notebook("a = 1\na + 1", "a + 2;", "%%time\nabs(a)"))) == b"2\n1\n"
     assert output(read("a.py", "a = 1\na + 1")) == b""
+    assert output(read("a.py", "import sys\ntext_only_data = 1\nprint(sys._getframe().f_lineno)")) == b"3\n"
 
 
 @pytest.mark.parametrize(
@@ -144,7 +145,8 @@ def test_a_call_at_the_end_of_a_cell_is_shown_if_it_gives_data(call, shown):
     ("cells", "shown"),
     [
         (["acc = 0.89\nacc", "_ * 2"], "acc=0.89\n1.78"),
-        (["import numpy\nval_loss = numpy.float32(0.5)", "val_loss"], "val_loss=0.5"),
+        (["import numpy\nval_loss = numpy.float32(0.5)", "val_loss"], "val_loss=np.float32(0.5)"),
+        (["list = type = float = 0.5\ndef score(): return type", "score()", "abs(-1)"], "score=0.5\n1"),
         (["class model:\n    score = float", "model.score(0.25)"], "score=0.25"),
         (["class model:\n    score = object", "model.score()"], ""),
         (["losses = [0.5, 0.25]\nlosses"], "[0.5, 0.25]"),
