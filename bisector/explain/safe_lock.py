@@ -15,7 +15,7 @@ from bisector.explain.oracle import Oracle
 from bisector.explain.pin_mixtures import PinMixtures
 from bisector.explain.pins import which_pin
 from bisector.judges import ends
-from bisector.judges.comparison import Comparison, MoreRuns, NoDifference
+from bisector.judges.comparison import Comparison, MoreRuns, NoDifference, is_better
 from bisector.judges.judge import Judge
 from bisector.judges.level import LevelJudge
 from bisector.judges.results import Results
@@ -77,7 +77,9 @@ def _results(context: Context, first: Cause) -> Iterator[LockResult]:
         compared = _compare_with_the_good_lock(oracle, history)
         if isinstance(compared, MoreRuns):
             oracle.ask_for(history.trials_for(compared, oracle.room.slots, "explain"))
-        is_safe = isinstance(compared, NoDifference) or _is_welcome(compared, history)
+        # A check lets a better result pass, so no pin is held back for giving one.
+        is_welcome = history.spec.gate and is_better(compared, history.end(GOOD_LOCK), history.end(BAD_LOCK))
+        is_safe = isinstance(compared, NoDifference) or is_welcome
         if is_safe and (safe := history.exact[BAD_LOCK][0].recipe):
             written = oracle.answer(Lookup("safe_lock", old=first.oracle.new, new=safe)).safe_lock
             yield replace(result, safe=safe, written=written)
@@ -86,13 +88,6 @@ def _results(context: Context, first: Cause) -> Iterator[LockResult]:
         oracle = Oracle(context, history, compared, history.range, (GOOD_LOCK, BAD_LOCK))
         suspect = which_pin(oracle)
         cause = Cause(oracle, suspect, culprit_of(oracle, suspect))
-
-
-def _is_welcome(compared: Comparison, history: History) -> bool:
-    """A check lets a better result pass, so no pin is held back for giving one."""
-    if not (history.spec.gate and isinstance(compared, Judge)):
-        return False
-    return compared.effect(*(history.end(lock).usable(compared) for lock in (GOOD_LOCK, BAD_LOCK))) == "better"
 
 
 def _held_back(oracle: Oracle, culprit: Culprit) -> Trial:

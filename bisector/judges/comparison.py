@@ -84,6 +84,11 @@ class BadInput(Reason):
 Comparison = Judge | MoreRuns | Reason
 
 
+def is_better(found: Comparison | None, good: End, bad: End) -> bool:
+    """Whether it is a symptom by which the bad end does better than the good one."""
+    return isinstance(found, Judge) and found.effect(good.usable(found), bad.usable(found)) == "better"
+
+
 def more_runs(*ends: End) -> MoreRuns:
     return MoreRuns(tuple(end.id for end in ends))
 

@@ -18,6 +18,7 @@ from bisector.judges.comparison import (
     NoDifference,
     Reason,
     Strictness,
+    is_better,
     missing_repeats,
     more_runs,
 )
@@ -77,7 +78,7 @@ class SymptomFinder(Results):
 
     def would_pass(self, found: Comparison | None) -> bool:
         """Whether it is an improvement, and the question one that lets improvements through."""
-        return self.spec.lets_better_pass and isinstance(found, Judge) and self._is_better(found)
+        return self.spec.lets_better_pass and self._is_better(found)
 
     def _unless_more_differs(self, improvement: Judge, groups: Iterable[Group]) -> Comparison:
         """An improvement hides nothing: all else is compared just as if the repro did not report it."""
@@ -123,8 +124,8 @@ class SymptomFinder(Results):
         needs = {one for one in group if isinstance(one, MoreRuns)}
         return more_runs(self.good, self.bad) if len(needs) > 1 else next(iter(needs), None)
 
-    def _is_better(self, judge: Judge) -> bool:
-        return judge.effect(self.good.usable(judge), self.bad.usable(judge)) == "better"
+    def _is_better(self, found: Comparison | None) -> bool:
+        return is_better(found, self.good, self.bad)
 
     def _with_choice(self, judge: Judge) -> Judge:
         was_chosen = judge.metric and not self.spec.metric and len(self.series_names) > 1

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from bisector.context import Context, Done, Need
 from bisector.judges import ends as judging
-from bisector.judges.comparison import BadInput, CannotTell, Comparison, End, MoreRuns, NoDifference, Reason
+from bisector.judges.comparison import BadInput, CannotTell, Comparison, End, MoreRuns, NoDifference, Reason, is_better
 from bisector.judges.judge import Judge
 from bisector.search import stand_ins
 from bisector.search.history import History, Room
@@ -117,7 +117,7 @@ def _ends_the_walk(result: Comparison, good: End, bad: End) -> bool:
     if isinstance(result, Reason):
         cannot_run = all(run.status in ("unbuildable", "skipped") for run in bad.runs or good.runs)
         return cannot_run or isinstance(result, BadInput)
-    return isinstance(result, MoreRuns) or result.effect(good.usable(result), bad.usable(result)) != "better"
+    return not is_better(result, good, bad)
 
 
 def _runs_of_the_ends(history: History, need: MoreRuns, room: Room, middle: Sequence[str]) -> Need[object]:
