@@ -70,6 +70,7 @@ class Local:
                 self.cancel(row.id)
                 print("\nInterrupted. The same command resumes it.", file=sys.stderr)
                 raise
+            worker.free_disk_space()
 
     def _note_the_end(self, bisection_id: str) -> None:
         with self._db.transaction() as session:

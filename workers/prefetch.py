@@ -76,6 +76,8 @@ class Prefetcher:
     def __init__(self, build: Callable[[Job, Trial, Task], None]) -> None:
         self._build = build
         self._builds: dict[tuple[str, str], _Build] = {}
+        # Also those of builds that were dropped as needless, which hold their environment until they have stopped.
+        self._threads: list[threading.Thread] = []
         self._lock = threading.Lock()
         self._is_stopped = False
         # Of the trial that ended last.
@@ -93,8 +95,7 @@ class Prefetcher:
                     likely, tries = _ahead(job, trial, version, self._last_seconds)
                     tries = _BESIDE_A_LONG_RUN if quietly else tries
                     self._builds[key] = build = _Build(Task(task.scratch_gb), tries is _AT_ONCE)
-                    work = partial(self._try, build, job, likely, beside, tries)
-                    threading.Thread(target=self._work, args=(build, work), name="prefetch", daemon=True).start()
+                    self._start_thread(build, partial(self._try, build, job, likely, beside, tries))
                     started.append(build)
         try:
             if own:
@@ -113,8 +114,13 @@ class Prefetcher:
         build = _Build(Task(scratch_gb), is_under_way=True)
         with self._lock:
             if not self._is_stopped and self._builds.setdefault((job.lease.bisection_id, version), build) is build:
-                threading.Thread(target=self._work, args=(build, work), name="prefetch", daemon=True).start()
+                self._start_thread(build, work)
         return build.task
+
+    def _start_thread(self, build: _Build, work: Callable[[Task], None]) -> None:
+        thread = threading.Thread(target=self._work, args=(build, work), name="prefetch", daemon=True)
+        thread.start()
+        self._threads = [*filter(threading.Thread.is_alive, self._threads), thread]
 
     def _stop_needless(self, job: Job, trial: Trial) -> None:
         for (bisection, version), build in list(self._builds.items()):
@@ -174,5 +180,5 @@ class Prefetcher:
             self._is_stopped, builds = True, list(self._builds.values())
         for build in builds:
             build.task.stop.set()
-        for build in builds:
-            build.over.wait()
+        for thread in self._threads:
+            thread.join()

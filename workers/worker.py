@@ -18,7 +18,7 @@ from bisector.store import leases, nodes, repros, results
 from bisector.store.database import Database
 from bisector.store.placement import Node
 from bisector.trial import Lookup
-from workers.environments import cache
+from workers.environments import cache, eviction
 from workers.execution import devices, disk, sandbox, scratch
 from workers.execution.task import InputsChangedError, StoppedError, Task, UntestableError
 from workers.executor import Executor
@@ -160,6 +160,13 @@ class Worker:
         for task in list(self._tasks):
             task.stop.set()
         self._executor.stop()
+
+    def free_disk_space(self) -> None:
+        """For when the work is over: the last build could not evict what was in use beside it."""
+        try:
+            eviction.prune(self.db.settings, Task())
+        except (MachineError, OSError) as error:
+            log.warning("the cache may be over its budget: %s", error)
 
     def unregister(self) -> None:
         with contextlib.suppress(MachineError), self.db.transaction() as session:

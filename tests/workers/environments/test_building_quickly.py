@@ -6,9 +6,12 @@ import sys
 import threading
 from importlib.machinery import SourceFileLoader
 from importlib.util import cache_from_source
+from time import sleep
+from types import SimpleNamespace
 
 import pytest
 
+from bisector.trial import Trial
 from tests.conftest import CRASH
 from tests.rig.fleet import processes_under
 from tests.rig.index import PYTHON, sdist, wheel
@@ -18,6 +21,7 @@ from workers.environments import cache, installer, sdists
 from workers.execution.processes import run_trusted
 from workers.execution.task import StoppedError, Task
 from workers.execution.venv import PROBE
+from workers.prefetch import Prefetcher
 
 FIVE = {"good": "1.0", "bad": "5.0"}
 LARGE = "".join(f"def function{number}(): return {number}\n" for number in range(500))
@@ -173,6 +177,24 @@ def test_the_ends_are_fetched_while_an_sdist_builds_and_still_get_its_wheel(mach
     report = machine.bisect(CRASH, good="1.0", bad="2.0")
     assert report.bisection.first == "2.0" and "the bug" in report.bisection.message
     assert [side.pins for side in report.sides] == [["beneath==1", "built==1", f"toy=={v}"] for v in ("1.0", "2.0")]
+
+
+def test_stopping_waits_for_a_build_that_was_dropped_as_needless():
+    ended = []
+
+    def slow_to_stop(task):
+        task.stop.wait()
+        sleep(0.2)
+        ended.append(True)
+
+    spec = SimpleNamespace(measures_cost=False, locks=())
+    job = SimpleNamespace(lease=SimpleNamespace(bisection_id="b"), upcoming=(), spec=spec)
+    prefetcher = Prefetcher(None)
+    build = prefetcher.start(job, "2.0", slow_to_stop, None)
+    with prefetcher.beside(job, Trial("4.0", purpose="search"), Task(), quietly=False):
+        assert build.stop.is_set()
+    prefetcher.stop()
+    assert ended
 
 
 def test_a_tool_gives_its_exit_code_and_output():

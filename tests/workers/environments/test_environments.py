@@ -3,11 +3,14 @@
 import pytest
 
 from bisector.errors import MachineError
+from bisector.index.client import Index
 from tests.conftest import CRASH
 from tests.repro.test_projects import paste
 from tests.rig.index import PYTHON, sdist, wheel
 from tests.rig.loopback import free_port
 from workers.environments import cache, eviction, interpreters
+from workers.environments.installer import Environments
+from workers.environments.resolution import Request
 from workers.execution.task import Task
 
 TWO = {"good": "1.0", "bad": "2.0"}
@@ -99,13 +102,23 @@ def test_a_flaky_index_is_retried_and_an_outage_is_no_verdict(machine, index):
         machine.bisect(CRASH)
 
 
-def test_the_budget_evicts_idle_environments_only(machine, index):
+def test_a_run_leaves_the_cache_within_its_budget(machine, index):
     index.publish_toy()
     machine.values["cache_gb"] = 1e-9
     assert machine.bisect(CRASH).bisection.first == "1.2.1"
+    assert not cache.entries(machine.settings)
+    assert not list(machine.settings.home.glob("uv/archive-*/*/toy-*"))
+
+
+def test_the_budget_evicts_idle_environments_only(machine, index):
+    index.publish_toy()
+    machine.values["cache_gb"] = 1e-9
     settings, task = machine.settings, Task()
+    environments = Environments(settings, Index(settings))
+    for version in ("1.0.0", "1.2.1"):
+        environments.recipe(Request("toy", version, (), PYTHON, None), ["toy"], task)
     [kept] = cache.entries(settings)
-    assert kept.marker.recipe.python == PYTHON
+    assert (kept.marker.label, kept.marker.recipe.python) == ("toy==1.2.1", PYTHON)
     with task.lock(cache.use_lock(settings, kept.path.name), shared=True):
         assert eviction.prune(settings, task, 0) == 0
     assert kept.marker.label in machine.cli("cache", "list").stdout
