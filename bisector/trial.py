@@ -26,7 +26,7 @@ FOLLOW_THE_VERDICT = ("explain", "commit", "diagnosis", "recheck")
 WHOLE_FILE = -1
 # Raise this when a change to the probe, the runner or the parsers changes what a trial gives. Runs of different
 # generations are never compared.
-RUN_GENERATION = 9
+RUN_GENERATION = 10
 # Kinds of failure that say as much of the machine's state as of the code.
 LIMITS = ("time-out", "memory cap", "disk cap", "SIGKILL", "MemoryError", "OutOfMemoryError")
 PORT_IN_USE = "port in use"

@@ -8,12 +8,13 @@ from typing import Literal
 
 Better = Literal["lower", "higher"]
 
-_LOWER = re.compile(r"\w*(loss(es)?|error|entropy)|err|errors|dist(ance)?|r?mse|mae|mape|perplexity|ppl|nll|fid|[wc]er")
 _ERRORS = re.compile(r"\w*error|err|errors|r?mse|mae|mape")
+_LOWER = re.compile(rf"{_ERRORS.pattern}|\w*(loss(es)?|entropy)|dist(ance)?|perplexity|ppl|nll|fid|[wc]er")
 _NEGATED = re.compile(r"neg(ative)?")
 _LOGARITHMS = re.compile(r"log|ln|db")
 _DATA = re.compile(r"(data)?set|data|images|samples|examples|split|train(ing)?|test|val(idation)?")
 _SHARES = re.compile(r"\w*accuracy|(train|val|test)?acc|f1|auc|auroc|precision|recall|m?iou|dice|ssim|r2|map|top[15]")
+_R_SQUARED = re.compile(r"(?<![a-z])r(\^2|²|[_-]?squared)")
 _HIGHER = re.compile(r"\w*score|rew(ards?)?|bleu|rouge|psnr")
 _COST = re.compile(r"elapsed|(run|wall)?time|dur(ation)?|latency|sec(ond)?s?|took|rss|mem(ory)?|throughput|speed")
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "milliseconds": 1e-3}
@@ -31,7 +32,7 @@ _NOT_A_METRIC = re.compile(
 
 
 def _words(name: str) -> list[str]:
-    return re.findall(r"[a-z]+\d*", name.lower().partition("@")[0])
+    return re.findall(r"[a-z]+\d*", _R_SQUARED.sub("r2", name.lower().partition("@")[0]))
 
 
 def _has(name: str, pattern: re.Pattern[str]) -> bool:
