@@ -316,6 +316,14 @@ def test_judge_change_sees_past_what_varies_by_itself():
     assert verdict.first == version(5), verdict.message
 
 
+def test_curves_that_end_alike_are_quoted_where_they_differ():
+    def script(release, draws):
+        return [f"step {step} loss={1 / step + (release >= 5 and step == 3) / 1e5:.6f}" for step in range(1, 21)]
+
+    for verdict in (bisect(script).verdict, bisect(script, judge="change").verdict):
+        assert "loss 0.333343 at step 3" in verdict.message and "loss 0.333333 at step 3" in verdict.message
+
+
 def test_a_shift_in_what_may_be_a_time_is_neither_named_nor_cleared():
     verdict = bisect(lambda r, d: [str(d.fresh.uniform(1, 1.5) * (1 + 4 * (r >= 5)))], reads_the_clock=True).verdict
     assert verdict.outcome == "inconclusive" and "another on each run" in verdict.message

@@ -104,7 +104,8 @@ def note_on_values(judge: Judge, runs: Runs) -> str:
     """For the first of this judge's values in a sentence."""
     level = judge.level if isinstance(judge, SameSeedJudge) else judge
     is_final = isinstance(level, LevelJudge | DivergenceJudge) and level.measure.symptom.kind == "final_level"
-    if not (judge.metric and runs and (is_final or isinstance(judge, ChangeJudge))):
+    is_final = is_final or (isinstance(judge, ChangeJudge) and _telling_step(judge) is None)
+    if not (judge.metric and runs and is_final):
         return ""
     return final_level_note(runs[0].series.get(judge.metric))
 
@@ -224,10 +225,28 @@ def _(judge: PatternJudge, run: Observation) -> str:
     return f"prints no line that matches {patterns}{failed}"
 
 
+def _points(series: Series) -> dict[int, float]:
+    return dict(zip(series.shape.steps, series.shape.values, strict=True)) if series.shape else {}
+
+
+def _telling_step(judge: ChangeJudge) -> int | None:
+    """Where the two curves first differ, if their final levels would be quoted alike."""
+    if not judge.metric:
+        return None
+    old, new = (run.series[judge.metric] for run in judge.ends)
+    if f"{old.tail:.10g}" != f"{new.tail:.10g}":
+        return None
+    others = _points(new)
+    return next((step for step, value in _points(old).items() if repr(others.get(step, value)) != repr(value)), None)
+
+
 @run_words.register
 def _(judge: ChangeJudge, run: Observation) -> str:
     if judge.metric:
-        return f"gives {judge.metric} {run.series[judge.metric].tail:.10g}"
+        series, step = run.series[judge.metric], _telling_step(judge)
+        if step is not None and step in (points := _points(series)):
+            return f"gives {judge.metric} {points[step]:.7g} at step {step}"
+        return f"gives {judge.metric} {series.tail:.10g}"
     if judge.site is None:
         return f"prints output with the digest {run.output_digest}"
     shown, other = (printed(one, judge.site) or () for one in (run, judge.ends[not judge.shows(run)]))
