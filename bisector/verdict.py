@@ -125,6 +125,11 @@ class Verdict:
     # Its message and then its other sentences again, piece by piece. Empty if it was stored as sentences only.
     texts: tuple[Text, ...] = field(default=(), compare=False, repr=False)
 
+    @property
+    def only_improves(self) -> bool:
+        """Between two locks: each pin named makes the result better, and the safe lock shows that no other matters."""
+        return bool(self.safe_lock) and all(finding.effect == "better" for finding in self.findings)
+
 
 @dataclass(frozen=True)
 class Mark:

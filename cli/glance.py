@@ -81,10 +81,8 @@ def _evidence(report: Report) -> Iterator[_Item]:
         yield _Item(_Need.EVIDENCE, output, "diff")
 
 
-def _next_steps(report: Report) -> Iterator[_Item]:
-    head = report.bisection
-    is_welcome = report.options.get("gate") and all(finding.effect == "better" for finding in head.findings)
-    if head.since and not is_welcome:
+def _next_steps(head: Bisection) -> Iterator[_Item]:
+    if head.since:
         yield _item(_Need.NOTE if head.since.status == "unknown" else _Need.WHERE, head.since.message)
         if head.since.command:
             yield _item(_Need.MORE_EVIDENCE, f"To find the fix: {head.since.command}")
@@ -121,7 +119,7 @@ def print_glance(report: Report, opening: Sequence[str] = (), next_step: str | N
             *_what_and_where(report),
         ],
         [*_evidence(report), *notes],
-        [*_next_steps(report), *to_do],
+        [*_next_steps(head), *to_do],
     ]
 
     def height(item: _Item) -> int:

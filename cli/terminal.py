@@ -123,7 +123,7 @@ def _print_safe_lock(head: Bisection) -> None:
 
 def print_safe_lock_file(head: Bisection) -> None:
     if not head.safe_lock:
-        raise InputError(f"{head.id} has no safe lock; only a bisection between two locks can give one.")
+        raise InputError(f"{head.id} has no safe lock; only a regression between two locks can give one.")
     sys.stdout.write(head.safe_lock)
     if warning := safe_lock_words.warning(head):
         lines = f" `bisector show {head.id} --verbose` gives the changed lines." if head.safe_lock_changes else ""

@@ -116,7 +116,7 @@ def _stored_bytes(service: Service, bisection_id: str) -> int:
 def safe_lock(bisection_id: str, service: Parts, caller: Reader) -> str:
     """Between two locks: the bad one, with the culprits held back."""
     if (found := read(bisection_id, service, caller).safe_lock) is None:
-        raise NotFoundError("This bisection has no safe lock. Only one between two locks that found a culprit does.")
+        raise NotFoundError("This bisection has no safe lock. Only a regression between two locks can give one.")
     return found
 
 

@@ -57,7 +57,11 @@ def summary(session: Session, row: BisectionRow) -> Bisection:
     verdict = verdict and stored.with_records(verdict)
     culprit = explanation.culprit if explanation else None
     setup = codec.decode(Setup, row.setup or "{}")
-    since = explanation.since if explanation else None
+    # Nobody needs to avoid such an upgrade, or to wait for a fix.
+    passes_as_better = bool(spec.gate and verdict and verdict.only_improves)
+    since = explanation.since if explanation and not passes_as_better else None
+    if culprit and passes_as_better:
+        culprit = replace(culprit, constraint="")
     if since and since.status == "fixed":
         package = culprit.package if culprit else spec.package
         since = replace(
@@ -95,7 +99,7 @@ def summary(session: Session, row: BisectionRow) -> Bisection:
         explanation=(explanation.message or None) if explanation else None,
         since=since,
         diagnosis=explanation.diagnosis if explanation else None,
-        constraints=_constraints(explanation),
+        constraints=[] if passes_as_better else _constraints(explanation),
         notes=[
             *notices,
             *setup.notes,
@@ -104,8 +108,9 @@ def summary(session: Session, row: BisectionRow) -> Bisection:
         ],
         changes=list(verdict.changes if verdict else ()),
         findings=list(verdict.findings if verdict else ()),
-        safe_lock=verdict.safe_lock if verdict else None,
-        safe_lock_changes=verdict.safe_lock_changes if verdict else None,
+        safe_lock=verdict.safe_lock if verdict and not passes_as_better else None,
+        safe_lock_changes=verdict.safe_lock_changes if verdict and not passes_as_better else None,
+        passes_as_better=passes_as_better,
         first_steps=verdict.prefix.steps if verdict and verdict.prefix else None,
         both_ends=verdict.both_ends if verdict and verdict.outcome == "no_difference" else None,
         both_ends_so_far=verdict.both_ends if verdict and _is_of_the_asked_prefix(verdict) else None,

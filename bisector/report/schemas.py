@@ -61,6 +61,8 @@ class Bisection(BaseModel):
     since: Since | None = None
     safe_lock: str | None = None
     safe_lock_changes: SafeLockChanges | None = None
+    # Of a check: the new lock differs only by doing better.
+    passes_as_better: bool = False
     # Set if the result rests on runs that were stopped after so many steps.
     first_steps: int | None = None
     both_ends: Role | None = None

@@ -28,12 +28,9 @@ class Fix:
 
 
 def status_of(head: Bisection) -> Status:
-    if "good" in (head.both_ends, head.both_ends_so_far):
+    if "good" in (head.both_ends, head.both_ends_so_far) or head.passes_as_better:
         return "passed"
-    if head.outcome not in ("found", "range"):
-        return "unknown"
-    is_all_better = head.safe_lock and all(finding.effect == "better" for finding in head.findings)
-    return "passed" if is_all_better else "regressed"
+    return "regressed" if head.outcome in ("found", "range") else "unknown"
 
 
 def move_words(pin: Moved) -> str:
@@ -87,7 +84,7 @@ class Checked:
         if head.both_ends_so_far == "good":
             first = f"its first {counted(head.first_steps or 0, 'step')}"
             return f"The repro passes with both locks, and nothing is worse in {first}. Later steps were not run."
-        if self.status == "passed" and head.findings:
+        if head.passes_as_better:
             return f"The result is better, but a bug can flatter a metric, so look at it: {head.message}"
         return head.message[:1].upper() + head.message[1:] if head.message.startswith("the ") else head.message
 

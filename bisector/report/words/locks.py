@@ -49,7 +49,7 @@ def verdict(context: Context, between: Verdict, result: LockResult) -> Verdict:
         texts=(*between.texts, *texts),
     )
     message = sentences(texts[0], *(f"{other.package} {other.first} is a cause as well." for _, other in others))
-    is_welcome = result.safe and all(finding.effect == "better" for finding in found)
+    is_welcome = context.spec.gate and named.only_improves
     return with_words(named, message, [] if is_welcome else [_on_the_safe_lock(result, out_of_runs)])
 
 

@@ -150,11 +150,17 @@ def test_what_passes(project, check, script, options, code, words):
     assert done.returncode == code and words in done.stdout, done.stdout
 
 
-def test_a_pass_for_a_better_result_does_not_advise_against_the_upgrade(project, check):
+def test_a_pass_for_a_better_result_does_not_advise_against_the_upgrade(project, check, machine):
     upgraded(project, pins("1.2.0"), pins("1.2.1"), {"train.py": TRAINING.replace(">= 7", "< 7")})
     done = check()
     assert done.returncode == 0 and "A lower loss is taken as better" in done.stdout
-    assert "constraint" not in done.stdout and "still there" not in done.stdout
+    result = check("--json").result
+    assert result["passes_as_better"] and result["first"] == "1.2.1"
+    assert not any((result["constraints"], result["culprit"]["constraint"], result["safe_lock"], result["since"]))
+    shown = [machine.cli("show", result["id"], form).stdout for form in ("--verbose", "--markdown", "--html")]
+    for text in (done.stdout, *shown):
+        assert "1.2.1" in text and not re.search("the constraint|still there|To avoid|[Ss]afe lock", text), text
+    assert "only a regression" in machine.cli("show", result["id"], "--safe-lock").stderr
 
 
 def test_an_improvement_before_the_regression_is_kept(project, check):
