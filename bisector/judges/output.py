@@ -102,7 +102,7 @@ def values_judge(site: PrintSite, results: Results, others: Sequence[Runs]) -> V
         keys = list(changes)
         if results.draws_differ or of_bad:
             elsewhere = [runs for runs in others if runs is not opposite]
-            keys = _least_likely_by_chance(site, changes, len(compared), elsewhere, in_every_run=of_bad)
+            keys = _least_likely_by_chance(site, steady, changes, len(compared), elsewhere, of_bad=of_bad)
         if keys:
             return _judge_of(site, {key: steady[key] for key in keys}, own_by_seed, compared, of_bad)
     return None
@@ -114,14 +114,16 @@ def _count_changes(site: PrintSite, expected: Printed, runs: Runs) -> Counter[Ke
 
 
 def _least_likely_by_chance(
-    site: PrintSite, changes: Counter[Key], runs: int, elsewhere: Sequence[Runs], *, in_every_run: bool
+    site: PrintSite, steady: Printed, changes: Counter[Key], runs: int, elsewhere: Sequence[Runs], *, of_bad: bool
 ) -> list[Key]:
     """Among many values, some look steady by chance. Take those that change most, and vary in no other version."""
-    keys = [key for key, count in changes.items() if count >= (runs if in_every_run else runs / 2)]
+    keys = [key for key, count in changes.items() if count >= (runs if of_bad else runs / 2)]
     for group in elsewhere:
         if keys and len(group) > 1:
             varying = _count_changes(site, site.printed_values(group[0]) or {}, group)
-            keys = [key for key in keys if key not in varying]
+            # Where the bad end is stuck at one value, every good version varies, but never gives that one.
+            unlike = _count_changes(site, steady, group) if of_bad else Counter[Key]()
+            keys = [key for key in keys if key not in varying or unlike[key] == len(group)]
     most = max((changes[key] for key in keys), default=0)
     keys = [key for key in keys if changes[key] == most]
     return keys if most == runs else keys[:1]

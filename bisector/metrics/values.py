@@ -9,6 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
+from itertools import zip_longest
 from typing import NamedTuple
 
 from bisector.metrics import lines
@@ -24,6 +25,7 @@ _CONSTANTS = frozenset({"true", "false", "none", "null"})
 _OF_A_TENSOR = ("dtype", "device", "requires_grad", "layout")
 _TENSOR = re.compile(r"(?i)(tensor|array)\(")
 _QUOTES = ("'", '"')
+_AFTER_A_NAME = (":", "=", "(", lines.ANY_NUMBER)
 # As a data frame prints its rows. Their words are cells, and not wording.
 _NUMBERED_ROW = re.compile(r"\s*\d+ {2}")
 
@@ -123,12 +125,36 @@ def _all_words(shown: Lines) -> set[str]:
     return {word for line in shown for word in words(line)}
 
 
+@lru_cache(maxsize=20_000)
+def _bare_words(line: str) -> tuple[str, ...]:
+    """Those that are not the name of what follows them."""
+    if any(map(better_by_name, named := words(line))):
+        return ()
+    tokens = [token for token in lines.tokens(line) if token not in _QUOTES]
+    return tuple(
+        token
+        for token, after in zip_longest(tokens, tokens[1:], fillvalue="")
+        if token in named and after not in _AFTER_A_NAME and not is_plain(after)
+    )
+
+
+def _choices_of_words(shown: Lines, reference: Lines) -> Iterator[tuple[Key, str]]:
+    """Rewording brings new words. If a line has as many words as usual, all known, they are values: `cat dog dog`."""
+    known = {word for line in reference for word in _bare_words(line)}
+    for number, (line, usual) in enumerate(zip(shown, reference, strict=True)):
+        own = _bare_words(line)
+        if len(own) == len(_bare_words(usual)) > 1 and known.issuperset(own):
+            yield ("the words", number), " ".join(own)
+
+
 @lru_cache(maxsize=4096)
 def facts(shown: Lines, reference: Lines) -> Mapping[Key, str]:
     """Each value, and how many there are. A fact that other wording puts in doubt is left out."""
     found = {key: value.token for key, value in values(shown, reference).items()}
     counts = {(label, COUNT): str(index + 1) for label, index in sorted(found)}
     found |= {(label, COUNT): counts.get((label, COUNT), "0") for label in _optional_labels(reference)}
+    if len(shown) == len(reference):
+        found.update(_choices_of_words(shown, reference))
     if not shown or not reference or _labels(shown) == _labels(reference):
         found |= counts
         # No token can be one of these labels.

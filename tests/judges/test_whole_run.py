@@ -34,7 +34,23 @@ def bare(values):
     return [f"{step} {value}" for step, value in enumerate(values)]
 
 
+def predictions(labels):
+    return at(1, f"Predicted: {' '.join(labels)}")
+
+
+def sample(draws, vocabulary):
+    return at(1, f"Sample: {' '.join(draws.choices(vocabulary, k=draws.randint(5, 9)))} ...")
+
+
 FIFTH = {
+    "predicted labels that collapse": (
+        lambda r, d: logged(curve(d)) + predictions([*d.choices(["cat" if r < 5 else "dog", "dog"], k=11), "dog"]),
+        "`Predicted: dog dog dog dog dog dog dog dog dog dog dog dog`",
+    ),
+    "one wrong label among steady ones": (
+        lambda r, d: logged(curve(after(r, d))) + predictions(["cat", "dog" if r < 5 else "cat", "dog", "ship"]),
+        "`Predicted: cat cat dog ship`",
+    ),
     "one cell of a table": (lambda r, d: table(after(r, d), 0.1 if r >= 5 else 0.8), "in `class7 "),
     "a new field before wrong values": (
         lambda r, d: [optimizer(r), *at(1, f"tensor({d.gauss(2, 0.02) / (10 if r >= 5 else 1):.4f})")],
@@ -152,6 +168,18 @@ def test_the_release_is_named_and_the_symptom_is_quoted(kind):
 
 
 HARMLESS = {
+    "other random numbers in predicted labels": (
+        lambda r, d: logged(curve(d)) + predictions(after(r, d).choices(["cat", "dog"], [9, 1], k=6)),
+        "",
+    ),
+    "another generated text": (
+        lambda r, d: logged(curve(d)) + sample(after(r, d), [f"{a}{b}" for a in "klmn" for b in "aeiou"]),
+        "At the same seed, lib 1.0.7 prints `Sample: ",
+    ),
+    "a reworded message beside a training": (
+        lambda r, d: logged(curve(d)) + at(1, f"Status: {'relative' if r >= 2 else 'rel'} change is small"),
+        "`relative`",
+    ),
     "epochs that count from 1": (
         lambda r, d: [f"Epoch {n + (r >= 5)}: loss={value:.4f}" for n, value in enumerate(curve(d, pace=2, steps=10))],
         "",
