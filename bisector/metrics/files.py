@@ -1,18 +1,54 @@
-"""Scalars in the files that loggers write: TensorBoard event files and CSV logs."""
+"""Scalars in the files that a repro writes: TensorBoard event files, CSV logs, and its results as JSON or text."""
 
 import contextlib
 import csv
 import io
+import json
 import math
 import re
 import struct
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from bisector.metrics.text import Reading
+from bisector.metrics.names import better_by_name
+from bisector.metrics.repeated_lines import LineReader
+from bisector.metrics.text import Reading, plain
 from bisector.spec import metric_name
 
 _MOST_RECORD_BYTES = 1 << 16
+_MOST_RESULT_BYTES = 10**7
+_RESULTS = re.compile(
+    r"(?<![a-z])(?:(?:metric|result|score|history|log)s?(?![a-z]).*\.(?:jsonl?|txt|log)"
+    r"|(?:train|eval|test|run|experiment).*\.log)$"
+)
+
+
+def holds_results(name: str, size: int) -> bool:
+    """By its name, since a repro also writes data, settings and the debug logs of its libraries."""
+    return size <= _MOST_RESULT_BYTES and bool(_RESULTS.search(name.lower()))
+
+
+def read_results(stream: BinaryIO) -> Iterator[Reading]:
+    """Only losses and scores: such a file also holds paths, times and versions."""
+    text = stream.read(_MOST_RESULT_BYTES).decode("utf-8-sig", "replace")
+    try:
+        readings = list(_json_values(json.loads(text, parse_int=float), ""))
+    except (ValueError, RecursionError):
+        reader = LineReader(None, stderr=False)
+        readings = [one for line in text.splitlines() for one in reader.read(plain(line[:_MOST_RECORD_BYTES]))]
+    return (one._replace(source="file", label="") for one in readings if better_by_name(one.name))
+
+
+def _json_values(data: object, name: str) -> Iterator[Reading]:
+    """A list is a curve."""
+    if isinstance(data, float):
+        yield Reading(metric_name(name), data)
+    elif isinstance(data, dict):
+        for key, value in data.items():
+            yield from _json_values(value, f"{name}/{key}" if name else key)
+    elif isinstance(data, list):
+        for value in data:
+            yield from _json_values(value, name)
 
 
 def read_file(name: str, stream: BinaryIO) -> Iterator[Reading]:

@@ -9,7 +9,9 @@ from typing import Literal
 Better = Literal["lower", "higher"]
 
 _ERRORS = re.compile(r"\w*error|err|errors|r?mse|mae|mape")
-_LOWER = re.compile(rf"{_ERRORS.pattern}|\w*(loss(es)?|entropy)|dist(ance)?|perplexity|ppl|nll|fid|[wc]er")
+_LOWER = re.compile(
+    rf"{_ERRORS.pattern}|\w*(loss(es)?|entropy)|dist(ance)?|perplexity|ppl|nll|fid|[wc]er|brier|bouldin"
+)
 _NEGATED = re.compile(r"neg(ative)?")
 _LOGARITHMS = re.compile(r"log|ln|db")
 _DATA = re.compile(r"(data)?set|data|images|samples|examples|split|train(ing)?|test|val(idation)?")

@@ -52,5 +52,6 @@ class LineReader:
 
     def _compared(self, readings: list[Reading], line: str) -> list[Reading]:
         if self._wanted and not self.has_read_on_request:
-            self.has_read_on_request = len(readings) != len(text.read_line(line, None, self._stderr))
+            unasked = text.read_line(line, None, self._stderr)
+            self.has_read_on_request = [one.name for one in readings] != [one.name for one in unasked]
         return readings

@@ -27,6 +27,7 @@ _PAIR = re.compile(
     (?![\w/]|[.:-]\d|%\|)""",
     re.I | re.X,
 )
+_WORD_BEFORE = re.compile(rf"(?<![\w-])((?:(?:{_QUALIFIER}) ){{0,2}}[\w-]{{1,40}})\)? $", re.I)
 _WARNING = re.compile(r"Warning: |^\W*(?:[\d:,. -]+\W*)?(?:WARN(?:ING)?\b|W\d{4} )|^\W*warning:", re.I)
 _STEPS = [
     re.compile(rf"(?<![a-z])(?:{words})['\"]?[ =:#]*[\[(]? *(\d{{1,15}})(?![\d.]*[1-9])", re.I)
@@ -185,11 +186,19 @@ def _text_pairs(line: str, wanted: str | None, stderr: bool) -> list[tuple[str, 
     pairs = []
     for found in _PAIR.finditer(line):
         name, text = metric_name(found["name"].replace("'s ", " ")), found["value"]
+        if name == "score" != wanted:
+            name = _kind_of_score(line[: found.start()])
         # `Loss 0.3` is a metric and `took 3` is not; nor are the counts that libraries log.
         signed = found["sign"] and not found["total"] and not (stderr and found["sign"] == ":" and text.isdigit())
         if signed or name == wanted or (better_by_name(name) and (found["sign"] or not text.isdigit())):
             pairs.append((name, found))
     return pairs
+
+
+def _kind_of_score(before: str) -> str:
+    """A higher score is better, but not a higher `RMSE score`."""
+    kind = metric_name(found[1]) if (found := _WORD_BEFORE.search(before[-80:])) else ""
+    return f"{kind}_score" if better_by_name(kind) == "lower" else "score"
 
 
 def _json_pairs(line: str) -> list[tuple[str, float]]:

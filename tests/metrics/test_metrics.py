@@ -9,9 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bisector.metrics.curves import Curve
-from bisector.metrics.files import read_file
+from bisector.metrics.files import holds_results, read_file, read_results
 from bisector.metrics.masks import without_the_clock
 from bisector.metrics.names import better_by_name, better_of, is_cost
+from bisector.metrics.repeated_lines import LineReader
 from bisector.metrics.text import read_line
 from bisector.repro.bundle import Repro
 from bisector.spec import Options
@@ -34,6 +35,9 @@ def metrics(line, **options):
         ('{"step": 1, "val": {"loss": 0.3}}', {"val/loss": 0.3}),
         ("loss: tensor(0.3000, grad_fn=<MseLossBackward>)", {"loss": 0.3}),
         ("Accuracy: 97.5%", {"accuracy": 97.5}),
+        ("Validation RMSE score: 0.3", {"validation_rmse_score": 0.3}),
+        ("acc: 0.9, Brier score: 0.1, F1 score: 0.8", {"acc": 0.9, "brier_score": 0.1, "score": 0.8}),
+        ("Mean absolute error (MAE) score = 2.5", {"mae_score": 2.5}),
         ("Test R^2: -0.3, MSE: 4.5", {"test_r^2": -0.3, "mse": 4.5}),
         ("Training:  50%|█| 5/10 [00:01<00:01, 9.1it/s]", {}),
         ("[10]\ttraining's l2: 0.3\tvalid_1's l2: 0.4", {"training_l2": 0.3, "valid_1_l2": 0.4}),
@@ -131,6 +135,8 @@ def test_steps_are_stored_and_counted_on_when_they_start_again(steps, stored):
         ("r²", "higher", False),
         ("val_r-squared", "higher", False),
         ("chi^2", None, False),
+        ("validation_rmse_score", "lower", False),
+        ("davies-bouldin_score", "lower", False),
         ("accumulated", None, False),
         ("interrupts", None, False),
         ("loss_scale", None, False),
@@ -232,3 +238,32 @@ def test_any_lines_give_floats_or_nothing(printed):
 )
 def test_only_the_present_is_masked_as_a_time(line, expected):
     assert without_the_clock(line, datetime(2026, 3, 4, 10, 11, 12), 3) == expected
+
+
+def test_a_score_that_is_asked_for_keeps_that_name_and_is_marked_as_read_on_request():
+    reader = LineReader("score", stderr=False)
+    assert [one.name for one in reader.read("RMSE score: 0.3")] == ["score"] and reader.has_read_on_request
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ('{\n "test_acc": 0.9,\n "lr": 0.1, "eval_runtime": 3, "ok": true\n}', [("test_acc", 0.9)]),
+        ('\ufeff{"val": {"Loss": [2, NaN]}}', [("val/loss", 2), ("val/loss", math.nan)]),
+        ('[{"epoch": 1, "loss": 0.5}, {"epoch": 2, "loss": 0.4}]', [("loss", 0.5), ("loss", 0.4)]),
+        ('{"step": 1, "loss": 0.5}\r\n{"step": 2, "loss": 0.4}\r\n', [("loss", 0.5), ("loss", 0.4)]),
+        ("2024-01-02 10:11:12 INFO:root:pid=7 test_acc=0.75", [("test_acc", 0.75)]),
+        ("[" * 100_000, []),
+    ],
+    ids=["settings beside it", "a nested curve", "records", "JSON lines", "a log", "too deep"],
+)
+def test_a_file_of_results_gives_its_losses_and_scores(content, expected):
+    found = [(one.name, float(one.value)) for one in read_results(io.BytesIO(content.encode()))]
+    assert repr(found) == repr([(name, float(value)) for name, value in expected])
+
+
+def test_a_file_of_results_is_known_by_its_name():
+    results = ["metrics.json", "all_results.json", "History.jsonl", "log.txt", "train.log", "scores_2.txt"]
+    others = ["train.json", "train.txt", "dialog.txt", "logits.json", "config.json", "debug.log", "metrics.csv"]
+    assert [name for name in results + others if holds_results(name, 100)] == results
+    assert not holds_results("metrics.json", 10**8)

@@ -6,9 +6,10 @@ import re
 import stat
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import BinaryIO
 
 from bisector.job import Figure
 from bisector.metrics import files, text
@@ -309,12 +310,18 @@ class Capture:
                     pictures.append(path)
             else:
                 with path.open("rb") as stream:
-                    for reading in files.read_file(path.name, stream):
+                    for reading in self._read_file(path.name, status.st_size, stream):
                         if owners.setdefault(reading.name[:200], path) == path and len(owners) < 10_000:
                             self._metric(reading)
         if len(pictures) > _MOST_FIGURES:
             del pictures[_MOST_FIGURES // 2 : -_MOST_FIGURES // 2]
         return [figure for path in pictures if (figure := self._figure(path))]
+
+    def _read_file(self, name: str, size: int, stream: BinaryIO) -> Iterable[Reading]:
+        if not files.holds_results(name, size):
+            return files.read_file(name, stream)
+        # Of a run that was stopped, the file ends wherever a buffer happened to be full.
+        return () if self.steps.cut else files.read_results(stream)
 
     def _written(self) -> Iterator[tuple[Path, os.stat_result]]:
         """Pictures and logs of metrics. Plain files only: a link would have the worker read what the repro may not."""
@@ -323,6 +330,7 @@ class Capture:
             if status.st_mtime_ns == LAID_OUT_NS:
                 continue
             is_wanted = path.suffix.lower() in (*_PICTURE_SUFFIXES, ".csv") or "tfevents" in path.name
+            is_wanted = is_wanted or files.holds_results(path.name, status.st_size)
             if not is_wanted or not stat.S_ISREG(status.st_mode) or not os.access(path, os.R_OK):
                 continue
             given = self._repro.files.get(str(path).removeprefix(f"{work}/"))

@@ -93,6 +93,12 @@ def test_a_csv_logger_file_gives_metrics(machine):
     assert trial.metrics == {"val_loss": 0.5, "acc": 0.9}
 
 
+def test_results_that_are_only_written_to_files_are_metrics(machine):
+    log = "import logging\nlogging.basicConfig(filename='train.log')\nlogging.error('val_loss=0.5 workers=2')\n"
+    trial, _ = machine.once(log + "open('results.json', 'w').write('{\"acc\": 0.9}')")
+    assert trial.metrics == {"val_loss": 0.5, "acc": 0.9}
+
+
 ENDS = {"good": "1.2.0", "bad": "1.2.2"}
 
 
