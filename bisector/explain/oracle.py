@@ -202,6 +202,15 @@ class Oracle:
     def are_old(self, runs: Runs) -> bool:
         return all(map(self.judge.usable, runs)) and self._side_of(runs, confirm=True) == "old"
 
+    def still_worse_by(self, runs: Runs) -> Judge | None:
+        """The final level of the symptom's own metric, if these runs have a worse one than the old side."""
+        for judge in (one for one in self._other_judges if one.metric and one.metric == self.judge.metric):
+            usable = judge.usable_runs(runs)
+            is_unlike = usable and not any(judge.is_like(run, self._old, self._old) for run in usable)
+            if is_unlike and judge.effect(self._old, usable) == "worse":
+                return judge
+        return None
+
     def _weigh(self, runs: Runs) -> Evidence:
         """The last group is `runs`, if there are any."""
         neighbours = [own for own in (self._old, self._new) if own not in (self._old_end, self._new_end)]

@@ -8,6 +8,7 @@ from bisector.context import Context, Done, Need
 from bisector.explain.asking import Partial, best_so_far
 from bisector.explain.cause import Cause
 from bisector.explain.oracle import Oracle
+from bisector.judges.judge import Judge
 from bisector.runs.exact import Runs
 from bisector.trial import Answer, Behaviour, Lookup
 
@@ -19,6 +20,8 @@ class LaterCode:
     # "old" means fixed. None if it was not tried, or its `runs` do not tell.
     side: Behaviour | None = None
     runs: Runs = ()
+    # Set if the symptom is gone, but by this judge its metric is still bad.
+    still_worse_by: Judge | None = None
 
 
 @dataclass(frozen=True)
@@ -58,4 +61,7 @@ def _tried(oracle: Oracle, answer: Answer) -> LaterCode:
     # People act on "fixed", so that is confirmed.
     if side == "old":
         side = oracle.side(answer.recipe, confirm=True, symptom_only=True)
-    return LaterCode(answer, side, oracle.runs_of(answer.recipe))
+    runs = oracle.runs_of(answer.recipe)
+    # A model that no longer learns has no spikes either.
+    other = oracle.still_worse_by(runs) if side == "old" else None
+    return LaterCode(answer, None if other else side, runs, other)

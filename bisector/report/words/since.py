@@ -36,7 +36,8 @@ def since(recheck: Recheck, judge: Judge) -> tuple[Since, Text]:
         subject = f"{release}," if latest.answer.ref else "The latest release"
         text = say("{subject} was not tried: {problem}.", subject=subject, problem=stored.read(latest.answer.problem))
     else:
-        text = say("Whether it is fixed is not known: {it}, {why}.", it=release, why=why_no_side(judge, latest.runs))
+        why = why_no_side(latest.still_worse_by or judge, latest.runs)
+        text = say("Whether it is fixed is not known: {it}, {why}.", it=release, why=why)
     return Since("unknown", str(text)), text
 
 
@@ -50,7 +51,8 @@ def _on_main(main: LaterCode, package: str, latest: str, release: str, judge: Ju
         text = sentences(f"{still}, and fixed on {place}.")
         return Since("fixed", str(text), commit, latest), text
     if main.side is None:
-        text = say("{still}; {place} {why}.", still=still, place=place, why=why_no_side(judge, main.runs))
+        why = why_no_side(main.still_worse_by or judge, main.runs)
+        text = say("{still}; {place} {why}.", still=still, place=place, why=why)
         return Since("still_there", str(text), latest), text
     text = sentences(f"It is still there on {place}, and in {release}.")
     return Since("still_there", str(text), commit), text
