@@ -89,7 +89,7 @@ def _check(checked: Checked, git: Git, folder: Path, asked: Mapping[str, Any]) -
         return
     backend = backends.connect(asked["server"])
     given, options = _question(asked, upgrade)
-    checked.ignored = _ignored_among(folder / asked["source"], given)
+    checked.untracked = _untracked_among(folder / asked["source"], given)
     checked.report = report = _run(backend, asked, given, options)
     checked.status, checked.document = status_of(report.bisection), backend.document(report.bisection.id, "md")
     if asked["fix"] and checked.status == "regressed":
@@ -126,13 +126,12 @@ def _not_locked(at_base: Reader, in_tree: Reader, lock: Lock) -> list[str]:
     return unmet
 
 
-def _ignored_among(folder: Path, given: Given) -> list[str]:
+def _untracked_among(folder: Path, given: Given) -> list[str]:
     """Files of the repro that a fresh checkout lacks, such as a model that an earlier run saved."""
     if isinstance(given.content, bytes) or not folder.is_dir():
         return []
-    asked = os.fsencode("\0".join(given.content))
-    done = Git(folder).run("check-ignore", "-z", "--stdin", stdin=asked)
-    return list(filter(None, os.fsdecode(done.stdout).split("\0")))
+    tracked = set(Git(folder).paths("ls-files", "--recurse-submodules"))
+    return [path for path in given.content if tracked.isdisjoint(map(str, (path, *Path(path).parents)))]
 
 
 def _question(asked: Mapping[str, Any], upgrade: Upgrade) -> tuple[Given, Options]:

@@ -57,8 +57,8 @@ class Checked:
     # The bisection as Markdown.
     document: str = ""
     hints: list[str] = field(default_factory=list)
-    # Files of the repro that git ignores.
-    ignored: list[str] = field(default_factory=list)
+    # Files of the repro that git does not track.
+    untracked: list[str] = field(default_factory=list)
     error: str = ""
     is_the_machines_fault: bool = False
     fix: Fix | None = None
@@ -98,8 +98,8 @@ class Checked:
         if alike := [pin.package for pin in self.moved if pin.package not in differing]:
             python = report.sides[-1].trial.python
             yield f"Not tested, since the repro on Python {python} runs without it or with one version: {_few(alike)}."
-        if self.ignored:
-            yield f"It could read files that git ignores, which a fresh checkout lacks: {_few(self.ignored)}."
+        if self.untracked:
+            yield f"It could read files that are not in git, which a fresh checkout lacks: {_few(self.untracked)}."
 
     @property
     def next_step(self) -> str:

@@ -183,14 +183,15 @@ def test_a_pin_that_did_not_run_is_named(project, check):
     )
 
 
-def test_it_runs_on_the_python_whose_pins_moved_and_names_ignored_files(project, check):
+def test_it_runs_on_the_python_whose_pins_moved_and_names_files_that_git_lacks(project, check):
     def forked(version):
         return f"toy=={version}; python_version == '{PYTHON}'\ntoy==1.0.0; python_version != '{PYTHON}'\n"
 
     upgraded(project, forked("1.0.0"), forked("1.0.1"), {".gitignore": "*.npy\n", "model.npy": "weights"})
+    project.write({"saved.txt": "features"})
     result = check("--json").result
     assert (result["status"], result["environments"]) == ("passed", 2)
-    assert result["next_step"] == "It could read files that git ignores, which a fresh checkout lacks: model.npy."
+    assert result["next_step"].endswith("not in git, which a fresh checkout lacks: model.npy, saved.txt.")
 
 
 def test_fix_holds_back_a_crash_and_the_worse_loss_behind_it_and_pins_a_range(project, check):
