@@ -92,6 +92,7 @@ def list_cache() -> None:
     """List environments, least recently used first."""
     from datetime import datetime
 
+    from bisector.report.formatting import size
     from bisector.settings import load_settings
     from cli import terminal
     from workers.environments import cache as disk
@@ -109,7 +110,7 @@ def list_cache() -> None:
     ]
     terminal.print_table(["release", "python", "size", "last used", "folder"], rows)
     used = disk.usage(settings)
-    budget = f"{used / 1e9:.1f} GB of a budget of {settings.cache_budget(used) / 1e9:.1f} GB"
+    budget = f"{size(used)} of a budget of {size(settings.cache_budget(used))}"
     print(f"\n{budget}, in {settings.folder()}. Environments share files.")
 
 
@@ -120,6 +121,7 @@ def prune_cache(
     ] = 0,
 ) -> None:
     """Remove environments that are not in use. Results are kept."""
+    from bisector.report.formatting import size
     from bisector.settings import load_settings
     from workers.environments import cache as disk
     from workers.environments import eviction
@@ -128,6 +130,6 @@ def prune_cache(
     settings = load_settings()
     before = disk.usage(settings)
     count = eviction.prune(settings, Task(), int(keep * 1e9))
-    print(f"Removed {count} environments and freed {(before - disk.usage(settings)) / 1e9:.1f} GB.")
+    print(f"Removed {count} environments and freed {size(before - disk.usage(settings))}.")
     if warning := disk.unknown_layout(settings):
         print(warning, file=sys.stderr)

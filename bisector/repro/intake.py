@@ -90,7 +90,9 @@ def ask(
         good = _end(package, history, good, "good") if good else None
         bad = _end(package, history, bad, "bad") if bad else releases.latest(history, pre).version
     except InputError as error:
-        guessed = "" if options.package else f" {package} was a guess; name another with --package."
+        unknown = sorted({module.partition(".")[0] for module in imports.required if not package_of(module)})
+        such_as = f", such as the one that provides {' or '.join(unknown[:3])}" if unknown else ""
+        guessed = "" if options.package else f" {package} was a guess; name another with --package{such_as}."
         raise InputError(f"{error}{guessed}", error.field) from None
     open_ended = watching and options.bad is None
     bad = good if good and open_ended else bad

@@ -130,3 +130,5 @@ def test_a_missing_release_of_a_guessed_package_says_that_it_was_a_guess(machine
     index.publish("six", "1")
     with pytest.raises(InputError, match="six was a guess; name another with --package"):
         machine.bisect("import six", package=None, good="7", bad="8")
+    with pytest.raises(InputError, match="such as the one that provides ourlib"):
+        machine.bisect("import six, ourlib.models", package=None, good="7", bad="8")

@@ -175,7 +175,7 @@ def _(measure: measures.Roughness, value: float) -> str:
 
 @value_words.register
 def _(measure: measures.Area, value: float) -> str:
-    return f"averages {measure.metric} {value:.4g} over the run"
+    return f"averages {measure.metric} {value:.4g} over the run{'' if measure.offset is None else ' (geometric mean)'}"
 
 
 @value_words.register
