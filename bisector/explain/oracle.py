@@ -17,6 +17,7 @@ from bisector.judges.comparison import End
 from bisector.judges.events import EventJudge
 from bisector.judges.evidence import Evidence
 from bisector.judges.judge import Judge
+from bisector.judges.level import LevelJudge
 from bisector.judges.symptoms import SymptomFinder
 from bisector.runs.exact import Runs, runs_by_candidate
 from bisector.search.belief import Belief
@@ -204,12 +205,8 @@ class Oracle:
 
     def still_worse_by(self, runs: Runs) -> Judge | None:
         """The final level of the symptom's own metric, if these runs have a worse one than the old side."""
-        for judge in (one for one in self._other_judges if one.metric and one.metric == self.judge.metric):
-            usable = judge.usable_runs(runs)
-            is_unlike = usable and not any(judge.is_like(run, self._old, self._old) for run in usable)
-            if is_unlike and judge.effect(self._old, usable) == "worse":
-                return judge
-        return None
+        levels = (one for one in self._other_judges if isinstance(one, LevelJudge) and one.metric == self.judge.metric)
+        return next((one for one in levels if one.are_all_worse(runs, self._old)), None)
 
     def _weigh(self, runs: Runs) -> Evidence:
         """The last group is `runs`, if there are any."""

@@ -93,6 +93,15 @@ class LevelJudge(Judge):
                 tolerances.append(tuning.BAD_FROM * gap)
         return abs(value - nearest) <= max(tolerances)
 
+    def are_all_worse(self, runs: Runs, than: Runs) -> bool:
+        """Each by more than those vary among themselves. It is reason for doubt, and no proof."""
+        own, usual = ([value for _, value in self.by_seed(side)] for side in (runs, than))
+        if not own or not usual or self.effect(than, runs) != "worse":
+            return False
+        level = self.typical(than)
+        margin = max(max(usual) - min(usual), tuning.ALIKE_SHARE * abs(level), self.least_shift(level, level))
+        return not any(min(usual) - margin <= value <= max(usual) + margin for value in own)
+
     def may_be_random(self, start: Runs, end: Runs) -> bool:
         measure = self.measure
         if not self.deterministic or isinstance(measure, LastStep) or not all(map(measure.is_constant, (start, end))):

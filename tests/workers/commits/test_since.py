@@ -89,15 +89,16 @@ def test_a_pin_of_the_users_is_kept_or_named(machine, history, index, needs, sta
     assert status == "fixed" or since.message.endswith(f"was not tried: it does not install with {pinned}==2.")
 
 
-@pytest.mark.parametrize(("pace", "status"), [(3, "fixed"), (300, "unknown")])
-def test_a_spike_is_not_called_fixed_by_a_release_that_no_longer_learns(machine, index, pace, status):
+@pytest.mark.parametrize(("pace", "status"), [(3, "fixed"), (20, "unknown")])
+def test_a_spike_is_not_called_fixed_by_a_release_that_learns_less(machine, index, pace, status):
     name = f"spiky{pace}"
     for version, code in {"1.0": "3, 0", "2.0": "3, 5", "3.0": f"{pace}, 0"}.items():
         index.publish(name, version, f"PACE, SPIKE = {code}")
-    script = f"""import math, {name} as lib
+    script = f"""import math, random, {name} as lib
+floor = 0.2 + 0.1 * random.random()
 for step in range(40):
-    print(f"step {{step}} loss={{0.2 + math.exp(-step / lib.PACE) + lib.SPIKE * (step == 20):.4f}}")
+    print(f"step {{step}} loss={{floor + math.exp(-step / lib.PACE) + lib.SPIKE * (step == 20):.4f}}")
 """
     found = machine.bisect(script, package=name, good="1.0", bad="2.0", explain=True).bisection
     assert (found.findings[0].about.kind, found.since.status) == ("excursion", status)
-    assert status == "fixed" or "3.0, the latest release, ends with loss 1.09" in found.since.message
+    assert status == "fixed" or "3.0, the latest release, ends with loss 0.4" in found.since.message
