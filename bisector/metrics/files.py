@@ -12,7 +12,7 @@ from typing import BinaryIO
 
 from bisector.metrics.names import better_by_name
 from bisector.metrics.repeated_lines import LineReader
-from bisector.metrics.text import Reading, plain
+from bisector.metrics.text import Reading, json_number, plain
 from bisector.spec import metric_name
 
 _MOST_RECORD_BYTES = 1 << 16
@@ -41,8 +41,8 @@ def read_results(stream: BinaryIO) -> Iterator[Reading]:
 
 def _json_values(data: object, name: str) -> Iterator[Reading]:
     """A list is a curve."""
-    if isinstance(data, float):
-        yield Reading(metric_name(name), data)
+    if (number := json_number(data)) is not None:
+        yield Reading(metric_name(name), number)
     elif isinstance(data, dict):
         for key, value in data.items():
             yield from _json_values(value, f"{name}/{key}" if name else key)

@@ -214,5 +214,11 @@ def _flatten(data: dict[str, Any], prefix: str) -> Iterator[tuple[str, float]]:
     for key, value in data.items():
         if isinstance(value, dict):
             yield from _flatten(value, f"{prefix}{key}/")
-        elif isinstance(value, float) or (isinstance(value, str) and re.fullmatch(_NUMBER, value, re.I)):
-            yield metric_name(prefix + key), float(str(value).replace(",", ""))
+        elif (number := json_number(value)) is not None:
+            yield metric_name(prefix + key), number
+
+
+def json_number(value: object) -> float | None:
+    """It may be quoted, as `json.dumps(..., default=str)` does to NumPy's."""
+    is_one = isinstance(value, float) or (isinstance(value, str) and re.fullmatch(_NUMBER, value, re.I))
+    return float(str(value).replace(",", "")) if is_one else None

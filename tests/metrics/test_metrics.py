@@ -253,9 +253,10 @@ def test_a_score_that_is_asked_for_keeps_that_name_and_is_marked_as_read_on_requ
         ('[{"epoch": 1, "loss": 0.5}, {"epoch": 2, "loss": 0.4}]', [("loss", 0.5), ("loss", 0.4)]),
         ('{"step": 1, "loss": 0.5}\r\n{"step": 2, "loss": 0.4}\r\n', [("loss", 0.5), ("loss", 0.4)]),
         ("2024-01-02 10:11:12 INFO:root:pid=7 test_acc=0.75", [("test_acc", 0.75)]),
+        ('{"f1": "0.75", "loss": "mse"}', [("f1", 0.75)]),
         ("[" * 100_000, []),
     ],
-    ids=["settings beside it", "a nested curve", "records", "JSON lines", "a log", "too deep"],
+    ids=["settings beside it", "a nested curve", "records", "JSON lines", "a log", "quoted", "too deep"],
 )
 def test_a_file_of_results_gives_its_losses_and_scores(content, expected):
     found = [(one.name, float(one.value)) for one in read_results(io.BytesIO(content.encode()))]
