@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from bisector import tuning
 from bisector.judges import count_model
 from bisector.judges.comparison import BothBad, CannotTell, Comparison, End, NoDifference, missing_repeats
-from bisector.judges.harmless import Harmless, harmless_differences, has_other_random_words
+from bisector.judges.harmless import Harmless, harmless_differences
+from bisector.judges.random_words import compare_random_words
 from bisector.judges.results import Results
 from bisector.metrics import lines
 from bisector.spec import Spec
@@ -87,9 +88,8 @@ def all_clear(results: Results, alike: NoDifference | None) -> Comparison:
         return NoMetric()
     if bad.passed[0].tests and None not in bad.passed[0].tests.values():
         return AllTestsSkipped()
-    # They are worth a mention only if the good end repeats them.
-    if has_other_random_words(results) and (need := missing_repeats(good, 2)):
-        return need
+    if doubt := compare_random_words(results):
+        return doubt
     stopped_sooner = len(bad.passed) < _runs_to_exclude_a_crash(spec) and _looks_deterministic(spec, bad)
     return AllClear(alike, harmless_differences(results), stopped_sooner)
 

@@ -9,6 +9,7 @@ from bisector.judges import level_model, output
 from bisector.judges.change import ChangeJudge, change_judges
 from bisector.judges.comparison import End
 from bisector.judges.measures import Cost, FinalLevel, Measure
+from bisector.judges.random_words import sites_with_other_words
 from bisector.judges.results import Result, Results
 from bisector.metrics import lines, values
 from bisector.metrics.names import is_cost
@@ -37,7 +38,7 @@ class Harmless:
 def harmless_differences(results: Results) -> Harmless:
     good, bad = results.good, results.bad
     old, new = ({line for run in end.passed if run.recipe for line in run.recipe.repairs} for end in (good, bad))
-    reworded = _reworded(results)
+    reworded = [site for site in results.own_sites if output.wording_judge(site, good.passed, bad.passed)]
     return Harmless(
         results,
         fails_while_exiting=any(run.failure for run in bad.passed) and not any(run.failure for run in good.passed),
@@ -51,17 +52,6 @@ def harmless_differences(results: Results) -> Harmless:
     )
 
 
-def _reworded(results: Results) -> list[PrintSite]:
-    return [site for site in results.own_sites if output.wording_judge(site, results.good.passed, results.bad.passed)]
-
-
-def has_other_random_words(results: Results) -> bool:
-    """Whether words that are not always the same, such as a generated text, differ at the same seed."""
-    reworded = _reworded(results)
-    sites = (site for site in results.own_sites if site not in reworded)
-    return any(output.wording_judge(site, [a], [b]) for site in sites for a, b in results.pairs[:1])
-
-
 def _gained_words(site: PrintSite, good: End, bad: End) -> list[str]:
     old, new = (
         [{word for line in site.lines(run) or () for word in values.words(line)} for run in end.passed]
@@ -73,7 +63,8 @@ def _gained_words(site: PrintSite, good: End, bad: End) -> list[str]:
 def _exact_change(results: Results) -> ChangeJudge | None:
     (a, b), repeats = results.pairs[0], results.good.at_seed_0
     differing = {result.name for result in results.differences_by_seed[0]}
-    only_reworded = {site.name for site in _reworded(results)} - differing
+    only_reworded = {site.name for site in results.own_sites if output.wording_judge(site, [a], [b])} - differing
+    only_reworded -= {site.name for site in sites_with_other_words(results)}
     counted = {result.name for result in results.counted}
     for judge in change_judges(results.spec, [a], [b]) if len(repeats) > 1 else ():
         is_a_result = (judge.metric or judge.site) in counted and judge.site not in (LIBRARY, *only_reworded)

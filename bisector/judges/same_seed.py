@@ -68,7 +68,7 @@ def compare_seed_by_seed(results: Results, judges: Sequence[LevelJudge]) -> Iter
         of_ranks, of_values = _correlations(pairs)
         if of_ranks <= -tuning.RELATED_RANKS or of_values >= tuning.EXACT_LINE or _is_reordered(level, results):
             yield judge
-        elif not _a_library_draws(results) and (of_ranks >= tuning.RELATED_RANKS or _share_some_draws(results)):
+        elif not _a_library_draws(results) and (of_ranks >= tuning.RELATED_RANKS or share_some_draws(results)):
             yield SomeDrawsShared(judge, next(pair for pair in results.pairs if judge.shows(pair[1])))
 
 
@@ -115,7 +115,7 @@ def _is_reordered(level: LevelJudge, results: Results) -> bool:
     return 2 * max(map(orders.count, orders)) > len(orders)
 
 
-def _share_some_draws(results: Results) -> bool:
+def share_some_draws(results: Results) -> bool:
     """Whether something varies from seed to seed, and is the same on both ends at each."""
     alike = results.seed_dependent - results.differing
     return any(2 * len({one.token(run) for run, _ in results.pairs}) > len(results.pairs) for one in alike)

@@ -34,6 +34,9 @@ def bare(values):
     return [f"{step} {value}" for step, value in enumerate(values)]
 
 
+SYLLABLES = [f"{a}{b}" for a in "klmn" for b in "aeiou"]
+
+
 def predictions(labels):
     return at(1, f"Predicted: {' '.join(labels)}")
 
@@ -169,13 +172,18 @@ def test_the_release_is_named_and_the_symptom_is_quoted(kind):
 
 HARMLESS = {
     "other random numbers in predicted labels": (
-        lambda r, d: logged(curve(d)) + predictions(after(r, d).choices(["cat", "dog"], [9, 1], k=6)),
+        lambda r, d: logged(curve(after(r, d))) + predictions(after(r, d).choices(["cat", "dog"], [9, 1], k=6)),
         "",
     ),
     "another generated text": (
-        lambda r, d: logged(curve(d)) + sample(after(r, d), [f"{a}{b}" for a in "klmn" for b in "aeiou"]),
-        "At the same seed, lib 1.0.7 prints `Sample: ",
+        lambda r, d: logged(curve(after(r, d))) + sample(after(r, d), SYLLABLES),
+        "may be other random numbers",
     ),
+    "a renamed field beside a generated text": (
+        lambda r, d: logged(curve(d)) + at(1, f"{'text' if r >= 2 else 'output'}: {sample(d, SYLLABLES)[0][1]}"),
+        "identical at the same seed",
+    ),
+    "a name that is drawn for each run": (lambda r, d: logged(curve(d)) + sample(d.fresh, SYLLABLES), ""),
     "a reworded message beside a training": (
         lambda r, d: logged(curve(d)) + at(1, f"Status: {'relative' if r >= 2 else 'rel'} change is small"),
         "`relative`",
@@ -360,3 +368,23 @@ def test_a_repro_that_cannot_start_is_told_so(failure, runs, words):
 def test_an_import_that_fails_at_one_end_does_not_mean_swapped_ends():
     verdict = bisect(lambda r, d: [Failure("ImportError", "cannot import name 'Fabric'")] * (r < 2)).verdict
     assert verdict.outcome == "inconclusive" and "swapped" not in verdict.message and "Fabric" in verdict.message
+
+
+ANIMALS = ["cat", "dog", "bird"]
+RANDOM_WORDS = {
+    "a generated text alone": lambda r, d: sample(d, SYLLABLES if r < 5 else ["<unk>"]),
+    "a generated text beside the same loss": lambda r, d: logged(curve(d)) + sample(after(r, d, start=5), SYLLABLES),
+    "labels with other names": lambda r, d: (
+        logged(curve(d)) + predictions(ANIMALS[(d.randrange(3) + (r >= 5)) % 3] for _ in range(12))
+    ),
+    "a label before its confidence": lambda r, d: [
+        f"Prediction: {ANIMALS[(d.randrange(3) + (r >= 5)) % 3]} (confidence {d.random():.2f})" for _ in range(20)
+    ],
+}
+
+
+@pytest.mark.parametrize("kind", RANDOM_WORDS)
+def test_random_words_that_differ_at_the_same_seed_are_no_all_clear_and_the_advice_finds_them(kind):
+    verdict = bisect(RANDOM_WORDS[kind]).verdict
+    assert verdict.outcome == "inconclusive" and "--judge change" in verdict.message, verdict.message
+    assert bisect(RANDOM_WORDS[kind], judge="change").verdict.first == version(5)

@@ -13,6 +13,7 @@ from bisector.judges import (
     identical,
     level,
     pattern,
+    random_words,
     same_seed,
     setup_failures,
     symptoms,
@@ -28,6 +29,7 @@ from bisector.report.words.symptoms import (
     describe,
     described,
     note_on_values,
+    quoted,
     result_words,
     run_words,
     title,
@@ -326,6 +328,19 @@ def _(reason: same_seed.SomeDrawsShared, of: Ends) -> Text:
         "may be a fault or only other draws. If the two should agree, {--judge change} finds where they part.",
         old=old,
         new=new + note_on_values(reason.judge, reason.runs),
+    )
+
+
+@words.register
+def _(reason: random_words.RandomWordsDiffer, of: Ends) -> Text:
+    start = next((n for n, (one, other) in enumerate(zip(reason.old, reason.new, strict=False)) if one != other), 0)
+    old, new = reason.old[start:], reason.new[start:]
+    return of.cannot_tell(
+        "at the same seed, {bad} {new} and {good} {old}. Those words change with the seed, so this may be a fault or "
+        "only other draws. If the two should agree, {--judge change} finds where they part. Otherwise print a score "
+        "for them, and choose it with {--metric}.",
+        old=quoted(old, new),
+        new=quoted(new, old),
     )
 
 
