@@ -12,14 +12,14 @@ from typing import BinaryIO
 
 from bisector.metrics.names import better_by_name
 from bisector.metrics.repeated_lines import LineReader
-from bisector.metrics.text import Reading, json_number, plain
+from bisector.metrics.text import Reading, json_number, may_be_json, plain
 from bisector.spec import metric_name
 
 _MOST_RECORD_BYTES = 1 << 16
 _MOST_RESULT_BYTES = 10**7
 _RESULTS = re.compile(
     r"(?<![a-z])(?:(?:metric|result|score|history|log)s?(?![a-z]).*\.(?:jsonl?|txt|log)"
-    r"|(?:train|eval|test|run|experiment).*\.log)$"
+    r"|eval\w*\.json|(?:train|eval|test|run|experiment).*\.log)$"
 )
 
 
@@ -29,14 +29,19 @@ def holds_results(name: str, size: int) -> bool:
 
 
 def read_results(stream: BinaryIO) -> Iterator[Reading]:
-    """Only losses and scores: such a file also holds paths, times and versions."""
+    """All numbers of JSON. Of other text only losses and scores, since libraries write to a log too."""
     text = stream.read(_MOST_RESULT_BYTES).decode("utf-8-sig", "replace")
     try:
         readings = list(_json_values(json.loads(text, parse_int=float), ""))
     except (ValueError, RecursionError):
         reader = LineReader(None, stderr=False)
-        readings = [one for line in text.splitlines() for one in reader.read(plain(line[:_MOST_RECORD_BYTES]))]
-    return (one._replace(source="file", label="") for one in readings if better_by_name(one.name))
+        readings = [
+            one
+            for line in text.splitlines()
+            for one in reader.read(plain(line[:_MOST_RECORD_BYTES]))
+            if may_be_json(line) or better_by_name(one.name)
+        ]
+    return (one._replace(source="file", label="") for one in readings if one.name)
 
 
 def _json_values(data: object, name: str) -> Iterator[Reading]:

@@ -248,23 +248,23 @@ def test_a_score_that_is_asked_for_keeps_that_name_and_is_marked_as_read_on_requ
 @pytest.mark.parametrize(
     ("content", "expected"),
     [
-        ('{\n "test_acc": 0.9,\n "lr": 0.1, "eval_runtime": 3, "ok": true\n}', [("test_acc", 0.9)]),
+        ('{\n "test_acc": 0.9,\n "correct": 163, "ok": true\n}', [("test_acc", 0.9), ("correct", 163)]),
         ('\ufeff{"val": {"Loss": [2, NaN]}}', [("val/loss", 2), ("val/loss", math.nan)]),
-        ('[{"epoch": 1, "loss": 0.5}, {"epoch": 2, "loss": 0.4}]', [("loss", 0.5), ("loss", 0.4)]),
+        ('[{"loss": 0.5}, {"loss": 0.4}]', [("loss", 0.5), ("loss", 0.4)]),
         ('{"step": 1, "loss": 0.5}\r\n{"step": 2, "loss": 0.4}\r\n', [("loss", 0.5), ("loss", 0.4)]),
         ("2024-01-02 10:11:12 INFO:root:pid=7 test_acc=0.75", [("test_acc", 0.75)]),
         ('{"f1": "0.75", "loss": "mse"}', [("f1", 0.75)]),
         ("[" * 100_000, []),
     ],
-    ids=["settings beside it", "a nested curve", "records", "JSON lines", "a log", "quoted", "too deep"],
+    ids=["any number", "a nested curve", "records", "JSON lines", "a log", "quoted", "too deep"],
 )
-def test_a_file_of_results_gives_its_losses_and_scores(content, expected):
+def test_a_file_of_results_gives_its_metrics(content, expected):
     found = [(one.name, float(one.value)) for one in read_results(io.BytesIO(content.encode()))]
     assert repr(found) == repr([(name, float(value)) for name, value in expected])
 
 
 def test_a_file_of_results_is_known_by_its_name():
-    results = ["metrics.json", "all_results.json", "History.jsonl", "log.txt", "train.log", "scores_2.txt"]
+    results = ["metrics.json", "all_results.json", "History.jsonl", "log.txt", "train.log", "eval.json"]
     others = ["train.json", "train.txt", "dialog.txt", "logits.json", "config.json", "debug.log", "metrics.csv"]
     assert [name for name in results + others if holds_results(name, 100)] == results
     assert not holds_results("metrics.json", 10**8)
