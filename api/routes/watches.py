@@ -52,7 +52,10 @@ def add_watch(submitted: Submitted, service: Parts, caller: Submitter) -> Watch:
     history, settings = _history(service, question), service.db.settings
     with service.db.transaction() as session:
         row = saved.add(session, settings, question, history, _audience(watching, caller))
-        return cards.describe(session, settings, row)
+        watch = cards.describe(session, settings, row)
+    # Its first run may be months away, so what is doubtful in the repro is said now.
+    watch.warnings += question.notices
+    return watch
 
 
 @router.post("/bisections/{bisection_id}/watch", status_code=201, openapi_extra=documented(Watching))

@@ -35,6 +35,11 @@ def test_missed_releases_are_caught_up_and_each_piece_of_news_is_told_once(serve
     assert [c["against"] for c in server.items("watches")[0]["checks"] if c["release"] == "1.1.1"] == ["1.1"]
 
 
+def test_a_new_watch_names_an_import_that_it_may_lack(server):
+    added = server.http.post("/api/v1/watches", json=WATCH | {"repro": "import toy, ourlib"}).json()
+    assert any("`ourlib`" in warning and "--with" in warning for warning in added["warnings"])
+
+
 def test_a_watch_on_a_long_training_turns_its_duration_into_steps_and_says_what_good_rests_on(real_server):
     repro = "import itertools, toy\nfor step in itertools.count():\n    print(f'step {step} loss={1.5 + toy.BAD}')"
     real_server.watch(repro=repro, stop_after="0.02s", explain=False, judge="change")
