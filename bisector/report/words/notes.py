@@ -150,6 +150,8 @@ def _on_the_direction(lead: Boundary) -> Iterator[Text | str]:
             "name it with {--metric}, and its direction with {--better}.",
             improved=improved,
         )
+    elif spec.gate and lead.effect == "changed" and lead.judge.symptom.site:
+        yield say("If only a printed setting has changed, judge by one metric alone: name it with {--metric}.")
     if spec.metric and lead.judge.rank.gives_no_numbers:
         yield f"{spec.metric} is alike on the releases that report it; on the others it could not be compared."
 

@@ -137,12 +137,22 @@ def test_fix_writes_nothing_that_has_not_passed(project, check, index):
         (TRAINING.replace(">= 7", "< 7"), [], 0, "The result is better"),
         (TRAINING.replace(">= 7", "< 7") + "print(f'accuracy={0.9 - 0.03 * (toy.N >= 7) + noise}')", [], 1, "accuracy"),
         ("import toy\nprint('classes', 'a' if toy.N < 7 else 'b')", [], 1, "toy 1.2.1"),
+        ("import toy\nprint({'solver': 'a' if toy.N < 7 else 'b'})", [], 1, "If only a printed setting"),
         ("import toy\nassert toy.N >= 7", [], 2, "If the code needs the upgrade"),
         ("import toy\nfor step in range(20): print(f'step {step} loss=nan')", [], 2, "loss ends as NaN"),
         (TRAINING.replace("toy.N >= 7", "0"), ["--stop-after", "8"], 0, "first 8 steps. Later steps were not run"),
         ("import toy\nprint('done')", [], 0, "reports no loss or score"),
     ],
-    ids=["better", "better and worse", "changed", "only the new lock passes", "both diverge", "a prefix", "no metric"],
+    ids=[
+        "better",
+        "better and worse",
+        "changed",
+        "a setting",
+        "only new passes",
+        "both diverge",
+        "a prefix",
+        "no metric",
+    ],
 )
 def test_what_passes(project, check, script, options, code, words):
     upgraded(project, pins("1.2.0"), pins("1.2.1"), {"train.py": script})
