@@ -32,28 +32,30 @@ def read_results(stream: BinaryIO) -> Iterator[Reading]:
     """All numbers of JSON. Of other text only losses and scores, since libraries write to a log too."""
     text = stream.read(_MOST_RESULT_BYTES).decode("utf-8-sig", "replace")
     try:
-        readings = list(_json_values(json.loads(text, parse_int=float), ""))
+        readings = _json_values(json.loads(text, parse_int=float))
     except (ValueError, RecursionError):
-        reader = LineReader(None, stderr=False)
-        readings = [
-            one
-            for line in text.splitlines()
-            for one in reader.read(plain(line[:_MOST_RECORD_BYTES]))
-            if may_be_json(line) or better_by_name(one.name)
-        ]
+        readings = _logged_values(text)
     return (one._replace(source="file", label="") for one in readings if one.name)
 
 
-def _json_values(data: object, name: str) -> Iterator[Reading]:
+def _json_values(document: object) -> Iterator[Reading]:
     """A list is a curve."""
-    if (number := json_number(data)) is not None:
-        yield Reading(metric_name(name), number)
-    elif isinstance(data, dict):
-        for key, value in data.items():
-            yield from _json_values(value, f"{name}/{key}" if name else key)
-    elif isinstance(data, list):
-        for value in data:
-            yield from _json_values(value, name)
+    left = [("", document)]
+    while left:
+        name, data = left.pop()
+        if isinstance(data, dict):
+            left += [(f"{name}/{key}" if name else key, value) for key, value in reversed(data.items())]
+        elif isinstance(data, list):
+            left += [(name, value) for value in reversed(data)]
+        elif (number := json_number(data)) is not None:
+            yield Reading(metric_name(name), number)
+
+
+def _logged_values(text: str) -> Iterator[Reading]:
+    reader = LineReader(None, stderr=False)
+    for line in text.splitlines():
+        readings = reader.read(plain(line[:_MOST_RECORD_BYTES]))
+        yield from (one for one in readings if may_be_json(line) or better_by_name(one.name))
 
 
 def read_file(name: str, stream: BinaryIO) -> Iterator[Reading]:
