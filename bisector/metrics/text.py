@@ -186,7 +186,8 @@ def _text_pairs(line: str, wanted: str | None, stderr: bool) -> list[tuple[str, 
     pairs = []
     for found in _PAIR.finditer(line):
         name, text = metric_name(found["name"].replace("'s ", " ")), found["value"]
-        if name == "score" != wanted:
+        # --metric may ask for it as plain `score`, or as `label/score`.
+        if name == "score" and (wanted or "").rpartition("/")[2] != name:
             name = _kind_of_score(line[: found.start()])
         # `Loss 0.3` is a metric and `took 3` is not; nor are the counts that libraries log.
         signed = found["sign"] and not found["total"] and not (stderr and found["sign"] == ":" and text.isdigit())

@@ -240,8 +240,9 @@ def test_only_the_present_is_masked_as_a_time(line, expected):
     assert without_the_clock(line, datetime(2026, 3, 4, 10, 11, 12), 3) == expected
 
 
-def test_a_score_that_is_asked_for_keeps_that_name_and_is_marked_as_read_on_request():
-    reader = LineReader("score", stderr=False)
+@pytest.mark.parametrize("asked", ["score", "rmse/score"])
+def test_a_score_that_is_asked_for_keeps_that_name_and_is_marked_as_read_on_request(asked):
+    reader = LineReader(asked, stderr=False)
     assert [one.name for one in reader.read("RMSE score: 0.3")] == ["score"] and reader.has_read_on_request
 
 
